@@ -1,0 +1,1 @@
+//! A blocking HTTP client that survives flaky servers without doing anything twice by accident.

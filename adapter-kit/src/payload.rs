@@ -1,0 +1,245 @@
+//! The bytes of one attempt's request or response, as a transport sees them.
+
+use std::future::poll_fn;
+use std::io::{self, Read};
+use std::sync::{Mutex, PoisonError};
+use std::task::{Context, Poll, ready};
+use std::{fmt, mem};
+
+use bytes::{Buf, Bytes};
+use redial_core::failure::Failure;
+
+use crate::host::Host;
+use crate::{BoxFuture, Exchange, park};
+
+/// The most that is read or handed over at once, so that progress shows while a body moves.
+pub(crate) const CHUNK: usize = 64 * 1024;
+
+/// The next piece of a body, or `None` at its end.
+pub(crate) type Chunk = Result<Option<Bytes>, Failure>;
+
+/// Something that yields a body piece by piece. Under the blocking client, a poll may block.
+pub(crate) trait Source: Send + 'static {
+    fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Chunk>;
+}
+
+/// A body that can be read once: through [`Read`] in a blocking transport, and as an
+/// `http_body::Body` in an async one.
+#[derive(Default)]
+pub struct Payload {
+    ready: Bytes,
+    /// The mutex is never locked. It only makes the payload `Sync`.
+    source: Option<Mutex<Box<dyn Source>>>,
+    remaining: Option<u64>,
+    upload: Option<Exchange>,
+}
+
+impl Payload {
+    /// A body with no bytes.
+    pub fn empty() -> Self {
+        Self::default()
+    }
+
+    /// A body that a blocking transport reads from `reader`, with its length if that is known.
+    /// A [`Failure`] inside an I/O error comes out as it went in.
+    pub fn from_reader(reader: impl Read + Send + 'static, length: Option<u64>) -> Self {
+        Self::from_source(InPlace { reader, remaining: length }, length)
+    }
+
+    pub(crate) fn from_source(source: impl Source, length: Option<u64>) -> Self {
+        Self { source: Some(Mutex::new(Box::new(source))), remaining: length, ..Self::default() }
+    }
+
+    /// Reads `reader` where the host may block.
+    pub(crate) fn from_reader_on(
+        host: &'static Host,
+        reader: Box<dyn Read + Send>,
+        length: Option<u64>,
+    ) -> Self {
+        Self::from_source(Offloaded { host, idle: Some(reader), busy: None }, length)
+    }
+
+    /// The number of bytes still to come, if known.
+    pub fn length(&self) -> Option<u64> {
+        if self.source.is_some() { self.remaining } else { Some(self.ready.len() as u64) }
+    }
+
+    /// The whole body, if it is in memory.
+    pub fn as_bytes(&self) -> Option<&Bytes> {
+        self.source.is_none().then_some(&self.ready)
+    }
+
+    /// Reports to `exchange` as this body is taken.
+    pub(crate) fn uploading(self, exchange: Exchange) -> Self {
+        Self { upload: Some(exchange), ..self }
+    }
+
+    /// Yields at most `most` bytes, and never an empty piece.
+    pub(crate) fn poll_take(&mut self, cx: &mut Context<'_>, most: usize) -> Poll<Chunk> {
+        while self.ready.is_empty() {
+            let Some(source) = &mut self.source else { break };
+            match ready!(source.get_mut().unwrap_or_else(PoisonError::into_inner).poll_chunk(cx))? {
+                Some(chunk) => self.ready = chunk,
+                None => self.source = None,
+            }
+        }
+        let chunk = match self.ready.len() {
+            len if len <= most => mem::take(&mut self.ready),
+            _ => self.ready.split_to(most),
+        };
+        self.remaining = self.remaining.map(|left| left.saturating_sub(chunk.len() as u64));
+        if let Some(exchange) = &self.upload {
+            exchange.wrote();
+            if self.length() == Some(0) {
+                exchange.uploaded();
+            }
+        }
+        Poll::Ready(Ok((!chunk.is_empty()).then_some(chunk)))
+    }
+}
+
+impl Source for Payload {
+    fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Chunk> {
+        self.poll_take(cx, usize::MAX)
+    }
+}
+
+impl From<Bytes> for Payload {
+    fn from(ready: Bytes) -> Self {
+        Self { ready, ..Self::default() }
+    }
+}
+
+impl Read for Payload {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if buffer.is_empty() {
+            return Ok(0);
+        }
+        let chunk = park::block_on(poll_fn(|cx| self.poll_take(cx, buffer.len())))?;
+        chunk.unwrap_or_default().reader().read(buffer)
+    }
+}
+
+impl fmt::Debug for Payload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Payload").field("length", &self.length()).finish_non_exhaustive()
+    }
+}
+
+fn read_chunk(reader: &mut dyn Read, size: usize) -> Chunk {
+    let mut buffer = vec![0; size];
+    let read = loop {
+        match reader.read(&mut buffer) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            result => break result?,
+        }
+    };
+    buffer.truncate(read);
+    // A short piece that is kept for a replay must not pin a whole buffer.
+    buffer.shrink_to_fit();
+    Ok((read > 0).then(|| buffer.into()))
+}
+
+struct InPlace<R> {
+    reader: R,
+    remaining: Option<u64>,
+}
+
+impl<R: Read + Send + 'static> Source for InPlace<R> {
+    fn poll_chunk(&mut self, _: &mut Context<'_>) -> Poll<Chunk> {
+        let size = self.remaining.map_or(CHUNK, |left| left.clamp(1, CHUNK as u64) as usize);
+        let chunk = read_chunk(&mut self.reader, size)?;
+        let read = chunk.as_ref().map_or(0, Bytes::len) as u64;
+        self.remaining = self.remaining.and_then(|left| left.checked_sub(read));
+        Poll::Ready(Ok(chunk))
+    }
+}
+
+type Reader = Box<dyn Read + Send>;
+
+struct Offloaded {
+    host: &'static Host,
+    idle: Option<Reader>,
+    busy: Option<BoxFuture<'static, io::Result<(Reader, Chunk)>>>,
+}
+
+impl Source for Offloaded {
+    fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Chunk> {
+        if let Some(mut reader) = self.idle.take() {
+            self.busy = Some(Box::pin(self.host.unblock(move || {
+                let chunk = read_chunk(&mut reader, CHUNK);
+                (reader, chunk)
+            })));
+        }
+        let Some(busy) = &mut self.busy else {
+            return Poll::Ready(Err(
+                io::Error::other("the reader was lost in an earlier read").into()
+            ));
+        };
+        let result = ready!(busy.as_mut().poll(cx));
+        self.busy = None;
+        let (reader, chunk) = result?;
+        self.idle = Some(reader);
+        Poll::Ready(chunk)
+    }
+}
+
+#[cfg(feature = "async")]
+mod frames {
+    use std::error::Error;
+    use std::pin::Pin;
+
+    use http_body::{Body, Frame, SizeHint};
+
+    use super::*;
+
+    impl Payload {
+        /// A body that an async transport takes from any `http_body::Body`. Trailers are dropped.
+        pub fn from_body<B>(body: B) -> Self
+        where
+            B: Body + Send + 'static,
+            B::Error: Into<Box<dyn Error + Send + Sync>>,
+        {
+            let length = body.size_hint().exact();
+            Self::from_source(Frames(Box::pin(body)), length)
+        }
+    }
+
+    struct Frames<B>(Pin<Box<B>>);
+
+    impl<B> Source for Frames<B>
+    where
+        B: Body + Send + 'static,
+        B::Error: Into<Box<dyn Error + Send + Sync>>,
+    {
+        fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Chunk> {
+            while let Some(frame) = ready!(self.0.as_mut().poll_frame(cx)) {
+                if let Ok(mut data) = frame.map_err(Failure::from_error)?.into_data() {
+                    return Poll::Ready(Ok(Some(data.copy_to_bytes(data.remaining()))));
+                }
+            }
+            Poll::Ready(Ok(None))
+        }
+    }
+
+    impl Body for Payload {
+        type Data = Bytes;
+        type Error = Failure;
+
+        fn poll_frame(
+            mut self: Pin<&mut Self>,
+            cx: &mut Context<'_>,
+        ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
+            self.poll_take(cx, CHUNK)
+                .map(|chunk| chunk.map(|data| data.map(Frame::data)).transpose())
+        }
+
+        fn is_end_stream(&self) -> bool {
+            self.source.is_none() && self.ready.is_empty()
+        }
+
+        fn size_hint(&self) -> SizeHint {
+            self.length().map_or_else(SizeHint::default, SizeHint::with_exact)
+        }
+    }
+}

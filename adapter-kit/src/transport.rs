@@ -1,0 +1,37 @@
+//! The traits for whatever puts one attempt on the wire.
+
+use std::pin::Pin;
+
+use http::{Request, Response};
+use redial_core::failure::Failure;
+
+use crate::{Exchange, Payload};
+
+/// A boxed future that can move between threads.
+pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+/// Sends one request and returns its response's head, blocking until then.
+///
+/// A transport makes no retry or redirect of its own, and decodes no content encoding. Nothing can
+/// interrupt it, so it must keep to [`Exchange::time_left`] itself, in the body's reads too.
+pub trait BlockingTransport: Send + Sync + 'static {
+    /// Sends `request`, whose URI is absolute. When in doubt, a failure is "maybe sent".
+    fn send(
+        &self,
+        request: Request<Payload>,
+        exchange: &Exchange,
+    ) -> Result<Response<Payload>, Failure>;
+}
+
+/// Sends one request and yields its response's head.
+///
+/// A transport makes no retry or redirect of its own, and decodes no content encoding. It needs no
+/// timer: when time runs out, its future or its body is dropped.
+pub trait AsyncTransport: Send + Sync + 'static {
+    /// Sends `request`, whose URI is absolute. When in doubt, a failure is "maybe sent".
+    fn send(
+        &self,
+        request: Request<Payload>,
+        exchange: &Exchange,
+    ) -> BoxFuture<'static, Result<Response<Payload>, Failure>>;
+}

@@ -1,0 +1,1 @@
+//! An HTTP client for tokio that survives flaky servers without doing anything twice by accident.

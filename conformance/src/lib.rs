@@ -1,0 +1,1 @@
+//! redial's conformance suite, fault server and command-line program.

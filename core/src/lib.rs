@@ -1,0 +1,10 @@
+//! The sans-IO core of redial.
+
+mod invalid;
+pub use invalid::Invalid;
+
+pub mod time;
+
+pub mod origin;
+
+pub mod failure;

@@ -1,0 +1,139 @@
+//! Time as plain numbers. The core never reads a clock: its driver says what time it is.
+
+use std::fmt;
+use std::num::NonZeroU64;
+use std::ops::{Add, AddAssign};
+use std::time::Duration;
+
+/// A reading of a monotonic clock, measured from an origin that the driver chooses.
+///
+/// Drivers that share an engine must share that origin. Arithmetic saturates, about 584 years on.
+///
+/// ```
+/// # use {redial_core::time::Time, std::time::Duration};
+/// let later = Time::ZERO + Duration::from_secs(2);
+/// assert_eq!(later.since(Time::ZERO), Duration::from_secs(2));
+/// assert_eq!(Time::ZERO.since(later), Duration::ZERO);
+/// ```
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Time(u64);
+
+impl Time {
+    /// The clock's origin.
+    pub const ZERO: Self = Self(0);
+
+    /// The time from `earlier` to this one, or zero if it is not earlier.
+    #[inline]
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_nanos(self.nanos_since(earlier))
+    }
+
+    #[inline]
+    pub(crate) fn nanos_since(self, earlier: Self) -> u64 {
+        self.0.saturating_sub(earlier.0)
+    }
+
+    #[inline]
+    pub(crate) fn plus_nanos(self, nanos: u64) -> Self {
+        Self(self.0.saturating_add(nanos))
+    }
+}
+
+impl Add<Duration> for Time {
+    type Output = Self;
+
+    #[inline]
+    fn add(self, span: Duration) -> Self {
+        self.plus_nanos(nanos(span))
+    }
+}
+
+impl AddAssign<Duration> for Time {
+    #[inline]
+    fn add_assign(&mut self, span: Duration) {
+        *self = *self + span;
+    }
+}
+
+impl fmt::Debug for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "T+{:?}", self.since(Self::ZERO))
+    }
+}
+
+/// The present moment: a monotonic reading and, if the driver has one, the wall clock.
+///
+/// The wall clock serves only to read dates, such as a `Retry-After` date on a response that has
+/// no `Date`, and a token's expiry.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Now {
+    time: Time,
+    wall: Option<NonZeroU64>,
+}
+
+impl Now {
+    /// A moment on a machine that has no wall clock.
+    #[inline]
+    pub fn new(time: Time) -> Self {
+        Self { time, wall: None }
+    }
+
+    /// Adds the wall clock, as the time since the Unix epoch.
+    #[inline]
+    #[must_use]
+    pub fn with_wall(self, since_epoch: Duration) -> Self {
+        Self { wall: NonZeroU64::new(nanos(since_epoch).max(1)), ..self }
+    }
+
+    /// The monotonic reading.
+    #[inline]
+    pub fn time(self) -> Time {
+        self.time
+    }
+
+    /// The time since the Unix epoch, if known.
+    #[inline]
+    pub fn wall(self) -> Option<Duration> {
+        self.wall.map(|wall| Duration::from_nanos(wall.get()))
+    }
+
+    /// This moment, held back from being earlier than `floor`.
+    #[inline]
+    pub(crate) fn at_least(self, floor: Time) -> Self {
+        Self { time: self.time.max(floor), ..self }
+    }
+}
+
+impl From<Time> for Now {
+    #[inline]
+    fn from(time: Time) -> Self {
+        Self::new(time)
+    }
+}
+
+/// A span in nanoseconds, saturating.
+#[inline]
+pub(crate) fn nanos(span: Duration) -> u64 {
+    span.as_secs().saturating_mul(1_000_000_000).saturating_add(span.subsec_nanos().into())
+}
+
+/// The earlier of two limits, either of which may be absent.
+#[inline]
+pub(crate) fn earliest(a: Option<Time>, b: Option<Time>) -> Option<Time> {
+    match (a, b) {
+        (Some(a), Some(b)) => Some(a.min(b)),
+        _ => a.or(b),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn adding_any_span_saturates() {
+        let end = Time::ZERO + Duration::MAX;
+        assert_eq!(end + Duration::from_secs(1), end);
+        assert!(end.since(Time::ZERO) > Duration::from_secs(500 * 365 * 86_400));
+    }
+}
