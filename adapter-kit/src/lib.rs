@@ -1,5 +1,6 @@
 //! What redial's adapters share.
 
+mod auth;
 mod cancel;
 mod exchange;
 mod host;
@@ -10,6 +11,7 @@ mod transport;
 #[cfg(feature = "async")]
 mod runtime;
 
+pub use auth::Auth;
 pub use cancel::Cancel;
 pub use exchange::Exchange;
 pub use payload::Payload;

@@ -8,3 +8,5 @@ pub mod time;
 pub mod origin;
 
 pub mod failure;
+
+pub mod auth;
