@@ -7,6 +7,10 @@ pub mod time;
 
 pub mod origin;
 
+pub mod redact;
+
 pub mod failure;
+
+pub mod proxy;
 
 pub mod auth;

@@ -1,6 +1,7 @@
 //! Why an attempt got no whole response, and whether its request may have reached the server.
 
 mod kind;
+mod scrub;
 
 use std::error::Error;
 use std::sync::Arc;

@@ -1,0 +1,145 @@
+//! Which proxy, if any, a request goes through.
+
+mod bypass;
+mod server;
+
+use std::sync::Arc;
+
+pub use bypass::Bypass;
+pub use server::Proxy;
+
+use crate::Invalid;
+use crate::origin::Origin;
+
+/// A proxy for each scheme, and the hosts that go around them. The default is no proxy.
+///
+/// ```
+/// use redial_core::proxy::{Proxies, Proxy};
+///
+/// let proxies = Proxies::all(Proxy::new("proxy.test:3128")?).bypass(".corp.test".parse()?);
+/// assert!(proxies.route(&"https://example.com".parse()?).is_some());
+/// assert!(proxies.route(&"https://wiki.corp.test".parse()?).is_none());
+/// # Ok::<(), redial_core::Invalid>(())
+/// ```
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Proxies {
+    http: Option<Arc<Route>>,
+    https: Option<Arc<Route>>,
+    bypass: Bypass,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+struct Route {
+    proxy: Result<Proxy, Invalid>,
+    /// A machine-wide proxy is not meant for the machine's own services; a chosen one may be.
+    skips_loopback: bool,
+}
+
+impl Proxies {
+    /// Every request goes direct.
+    pub fn none() -> Self {
+        Self::default()
+    }
+
+    /// One proxy for both schemes. It also serves loopback addresses.
+    pub fn all(proxy: Proxy) -> Self {
+        Self::none().http(proxy.clone()).https(proxy)
+    }
+
+    /// Sets the proxy for `http://` URLs.
+    #[must_use]
+    pub fn http(self, proxy: Proxy) -> Self {
+        Self { http: Some(Arc::new(Route { proxy: Ok(proxy), skips_loopback: false })), ..self }
+    }
+
+    /// Sets the proxy that tunnels `https://` URLs.
+    #[must_use]
+    pub fn https(self, proxy: Proxy) -> Self {
+        Self { https: Some(Arc::new(Route { proxy: Ok(proxy), skips_loopback: false })), ..self }
+    }
+
+    /// Sets the hosts that are reached directly, in place of any earlier list.
+    #[must_use]
+    pub fn bypass(self, bypass: Bypass) -> Self {
+        Self { bypass, ..self }
+    }
+
+    /// Reads the usual environment variables through `var`.
+    ///
+    /// - `http_proxy` and `https_proxy` each serve one scheme, and `all_proxy` serves a scheme that
+    ///   has none. Lower case wins over upper case, and an empty variable counts as unset.
+    /// - `HTTP_PROXY` is ignored when `REQUEST_METHOD` is set, because in a CGI program it holds a
+    ///   header of the incoming request.
+    /// - `no_proxy` is a [`Bypass`] list. Many programs share it, each with its own dialect, so an
+    ///   entry that cannot be read is no error: it matches nothing.
+    /// - Loopback addresses and `localhost` always go direct.
+    ///
+    /// A proxy that cannot be used, such as a SOCKS one, is an error that names its variable, since
+    /// going direct instead could expose traffic. One that no URL could be routed to is not.
+    ///
+    /// ```
+    /// # use redial_core::proxy::Proxies;
+    /// let proxies = Proxies::from_vars(|name| (name == "HTTPS_PROXY").then(|| "p.test:8080".into()))?;
+    /// assert!(proxies.route(&"https://example.com".parse()?).is_some());
+    /// assert!(proxies.route(&"http://example.com".parse()?).is_none());
+    /// # Ok::<(), redial_core::Invalid>(())
+    /// ```
+    pub fn from_vars(var: impl Fn(&str) -> Option<String>) -> Result<Self, Invalid> {
+        let proxies = Self::from_vars_deferred(var);
+        for route in [&proxies.http, &proxies.https].into_iter().flatten() {
+            route.proxy.as_ref().map_err(Invalid::clone)?;
+        }
+        Ok(proxies)
+    }
+
+    /// Like [`from_vars`](Self::from_vars), but an unusable proxy fails only the requests that would
+    /// go through it. The caller must [`check`](Self::check) each origin before it is routed.
+    pub fn from_vars_deferred(var: impl Fn(&str) -> Option<String>) -> Self {
+        let first = |names: &[&'static str]| {
+            names.iter().find_map(|&name| Some((name, var(name).filter(|v| !v.trim().is_empty())?)))
+        };
+        let bypass = first(&["no_proxy", "NO_PROXY"]).map(|(_, list)| Bypass::lenient(&list));
+        let bypass = bypass.unwrap_or_default();
+        if bypass.matches_everything() {
+            return Self::none().bypass(bypass);
+        }
+        let route = |names: &[&'static str]| {
+            let (name, url) = first(names).or_else(|| first(&["all_proxy", "ALL_PROXY"]))?;
+            let proxy = Proxy::new(&url).map_err(|e| Invalid::new(name, e.reason().to_owned()));
+            Some(Arc::new(Route { proxy, skips_loopback: true }))
+        };
+        let http = match first(&["REQUEST_METHOD"]) {
+            None => route(&["http_proxy", "HTTP_PROXY"]),
+            // Windows does not tell the two spellings apart.
+            Some(_) if cfg!(windows) => route(&[]),
+            Some(_) => route(&["http_proxy"]),
+        };
+        Self { http, https: route(&["https_proxy", "HTTPS_PROXY"]), bypass }
+    }
+
+    /// Whether no proxy is set for either scheme.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.http.is_none() && self.https.is_none()
+    }
+
+    /// The proxy for a request to `origin`, or none to go direct. Ask again at each redirect.
+    pub fn route(&self, origin: &Origin) -> Option<&Proxy> {
+        self.find(origin)?.as_ref().ok()
+    }
+
+    /// Refuses an origin whose proxy cannot be used. Only
+    /// [`from_vars_deferred`](Self::from_vars_deferred) lets such a proxy in.
+    pub fn check(&self, origin: &Origin) -> Result<(), Invalid> {
+        match self.find(origin) {
+            Some(Err(invalid)) => Err(invalid.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    fn find(&self, origin: &Origin) -> Option<&Result<Proxy, Invalid>> {
+        let route = if origin.is_https() { &self.https } else { &self.http }.as_deref()?;
+        let direct = (route.skips_loopback && origin.is_loopback()) || self.bypass.matches(origin);
+        (!direct).then_some(&route.proxy)
+    }
+}
