@@ -11,6 +11,12 @@ pub mod redact;
 
 pub mod failure;
 
+pub mod retry;
+
+pub mod redirect;
+
 pub mod proxy;
+
+pub mod transfer;
 
 pub mod auth;

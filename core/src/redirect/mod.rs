@@ -1,0 +1,248 @@
+//! Whether to follow a redirect, and what the request looks like afterwards.
+
+mod hop;
+mod refusal;
+mod targets;
+
+use std::sync::Arc;
+
+use http::header::LOCATION;
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, Method, StatusCode, Uri};
+use percent_encoding::{CONTROLS, percent_encode};
+
+pub use hop::{Hop, Trail};
+pub use refusal::{Refusal, RefusalReason};
+pub use targets::RedirectContext;
+
+use crate::Invalid;
+use crate::invalid::require;
+use crate::origin::{Origin, parse_url, wire_uri};
+use targets::Targets;
+
+/// What to do about a response that may be a redirect.
+#[derive(Debug)]
+#[expect(clippy::exhaustive_enums, reason = "a driver must handle each of these")]
+pub enum Judgement {
+    /// It is not a redirect, or not one that this policy takes: hand it to the caller.
+    Deliver,
+    /// A 301 or 302 would have a request that is not idempotent sent again. Unlike 307 and 308,
+    /// they do not say that the server declined it, so hand the response to the caller.
+    WouldRepeat,
+    /// The policy forbids it: fail the call, and do not retry.
+    Refuse(Refusal),
+    /// Follow it.
+    Follow(Hop),
+}
+
+/// Which redirects are followed. The default is up to 5, on the first request's host, and never
+/// from HTTPS to HTTP. Cheap to clone.
+///
+/// ```
+/// use http::{HeaderMap, Request, StatusCode};
+/// use redial_core::redirect::{Judgement, Redirects, Trail};
+///
+/// let (mut request, ()) = Request::post("https://a.test/orders").body(())?.into_parts();
+/// let mut trail = Trail::new("https://a.test".parse()?);
+/// let mut headers = HeaderMap::new();
+/// headers.insert("location", "/orders/7".parse()?);
+///
+/// match Redirects::default().judge(&trail, &request, false, StatusCode::SEE_OTHER, &headers) {
+///     Judgement::Follow(hop) => hop.follow(&mut trail, &mut request),
+///     other => panic!("{other:?}"),
+/// }
+/// assert_eq!(request.method, "GET");
+/// assert_eq!(request.uri, "https://a.test/orders/7");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct Redirects {
+    /// `None` follows nothing.
+    targets: Option<Targets>,
+    forwarded: Option<Arc<[HeaderName]>>,
+    max_hops: u32,
+    allow_downgrade: bool,
+    preserve_method: bool,
+}
+
+impl Default for Redirects {
+    fn default() -> Self {
+        Self::same_host()
+    }
+}
+
+impl Redirects {
+    /// Follows nothing: a 3xx is returned like any other response.
+    pub fn none() -> Self {
+        Self { targets: None, ..Self::default() }
+    }
+
+    /// Stays on the first request's scheme, host and port. Even an upgrade to HTTPS is refused.
+    pub fn same_origin() -> Self {
+        Self::to(Targets::SameOrigin)
+    }
+
+    /// Stays on the first request's host, on any port.
+    pub fn same_host() -> Self {
+        Self::to(Targets::SameHost)
+    }
+
+    /// Goes anywhere, including addresses on private networks.
+    pub fn any_host() -> Self {
+        Self::to(Targets::Any)
+    }
+
+    /// Goes to the first request's host and to those listed, on any port.
+    ///
+    /// `example.com` or an address is that host alone, `*.example.com` is every name under it, and
+    /// `.example.com` is both. [`validate`](Self::validate) reports an entry that is none of these.
+    pub fn allow_list(hosts: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self::to(Targets::listed(hosts))
+    }
+
+    /// The allow-list for the hosts from which Docker Hub and GitHub serve downloads.
+    pub fn docker_and_github() -> Self {
+        Self::allow_list(["*.docker.com", ".github.com", "*.githubusercontent.com"])
+    }
+
+    /// Goes wherever `allow` says. It is asked only about hops that pass the hop limit and the rule
+    /// on downgrades.
+    ///
+    /// ```
+    /// # use redial_core::redirect::Redirects;
+    /// let names_only = Redirects::custom(|redirect| redirect.to().ip().is_none());
+    /// # assert_eq!(names_only.hop_limit(), 5);
+    /// ```
+    pub fn custom(allow: impl Fn(&RedirectContext<'_>) -> bool + Send + Sync + 'static) -> Self {
+        Self::to(Targets::Custom(targets::Custom(Arc::new(allow))))
+    }
+
+    fn to(targets: Targets) -> Self {
+        Self {
+            targets: Some(targets),
+            forwarded: None,
+            max_hops: 5,
+            allow_downgrade: false,
+            preserve_method: false,
+        }
+    }
+
+    /// Sets how many redirects one call follows; at least 1. One more is a [`Refusal`].
+    #[must_use]
+    pub fn max_hops(self, max_hops: u32) -> Self {
+        Self { max_hops, ..self }
+    }
+
+    /// Allows a hop from HTTPS to HTTP. Credentials still stay behind.
+    #[must_use]
+    pub fn allow_downgrade(self, allow_downgrade: bool) -> Self {
+        Self { allow_downgrade, ..self }
+    }
+
+    /// Returns the 3xx, rather than follow it, when following would turn the request into a GET.
+    #[must_use]
+    pub fn preserve_method(self, preserve_method: bool) -> Self {
+        Self { preserve_method, ..self }
+    }
+
+    /// Lets one more header go along to another origin; [`Hop::follow`] lists those that always do.
+    /// `Authorization`, `Proxy-Authorization`, `Cookie` and `Host` cannot be added.
+    #[must_use]
+    pub fn forward_header(self, name: HeaderName) -> Self {
+        let names = self.forwarded().iter().cloned().chain([name]).collect();
+        Self { forwarded: Some(names), ..self }
+    }
+
+    /// Checks the settings.
+    pub fn validate(&self) -> Result<(), Invalid> {
+        require(
+            self.max_hops > 0 || self.targets.is_none(),
+            "max_hops",
+            "must be at least 1; `Redirects::none()` follows nothing",
+        )?;
+        if let Some(name) = self.forwarded().iter().find(|name| hop::is_bound_to_origin(name)) {
+            return Err(Invalid::new("forward_header", format!("`{name}` belongs to one origin")));
+        }
+        self.targets.as_ref().map_or(Ok(()), Targets::validate)
+    }
+
+    /// The most redirects that one call follows.
+    pub fn hop_limit(&self) -> u32 {
+        if self.targets.is_some() { self.max_hops } else { 0 }
+    }
+
+    /// Judges the response to `request`, whose URI is absolute.
+    ///
+    /// As in RFC 9110, a 303 turns the request into a GET (HEAD stays HEAD), a 301 or 302 does that
+    /// to a POST only, and a 307 or 308 changes nothing. Userinfo in a `Location` is never used.
+    pub fn judge(
+        &self,
+        trail: &Trail,
+        request: &Parts,
+        idempotent: bool,
+        status: StatusCode,
+        headers: &HeaderMap,
+    ) -> Judgement {
+        let (method, keeps_body) = match (status.as_u16(), &request.method) {
+            (303, &Method::HEAD) => (&Method::HEAD, false),
+            (303, _) | (301 | 302, &Method::POST) => (&Method::GET, false),
+            (301 | 302 | 307 | 308, method) => (method, true),
+            _ => return Judgement::Deliver,
+        };
+        let Some(targets) = &self.targets else { return Judgement::Deliver };
+        let (from, to, uri) = match resolve(&request.uri, headers) {
+            Ok(Some(resolved)) => resolved,
+            Ok(None) => return Judgement::Deliver,
+            Err(cause) => return Judgement::Refuse(Refusal::bad_location(cause)),
+        };
+
+        let refusal = if trail.hops() >= self.max_hops {
+            Some(RefusalReason::TooMany)
+        } else if from.is_https() && !to.is_https() && !self.allow_downgrade {
+            Some(RefusalReason::Downgrade)
+        } else {
+            targets.refuse(&RedirectContext {
+                trail,
+                from: &from,
+                to: &to,
+                uri: &uri,
+                status,
+                method,
+            })
+        };
+        if let Some(reason) = refusal {
+            return Judgement::Refuse(Refusal::new(reason, to, self.max_hops));
+        }
+        if self.preserve_method && method != request.method {
+            return Judgement::Deliver;
+        }
+        if keeps_body && !idempotent && matches!(status.as_u16(), 301 | 302) {
+            return Judgement::WouldRepeat;
+        }
+        Judgement::Follow(Hop {
+            leaves_origin: !from.covers(&to),
+            origin: to,
+            uri,
+            method: method.clone(),
+            keeps_body,
+            forwarded: self.forwarded.clone(),
+        })
+    }
+
+    fn forwarded(&self) -> &[HeaderName] {
+        self.forwarded.as_deref().unwrap_or_default()
+    }
+}
+
+/// The origin that redirects, and the origin and URI that it points to, if it points anywhere.
+fn resolve(current: &Uri, headers: &HeaderMap) -> Result<Option<(Origin, Origin, Uri)>, Invalid> {
+    let mut locations = headers.get_all(LOCATION).iter().filter(|value| !value.is_empty());
+    let Some(location) = locations.next() else { return Ok(None) };
+    require(locations.all(|other| other == location), "URL", "there are several, which differ")?;
+
+    let base = parse_url(&current.to_string(), None)?;
+    // Encoding raw bytes sends the server back exactly what it wrote, whatever its charset.
+    let text = percent_encode(location.as_bytes().trim_ascii(), CONTROLS).to_string();
+    let url = parse_url(&text, Some(&base))?;
+    Ok(Some((Origin::of_url(&base)?, Origin::of_url(&url)?, wire_uri(&url)?)))
+}

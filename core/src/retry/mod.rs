@@ -1,0 +1,3 @@
+//! Whether and when to try again.
+
+pub mod hint;

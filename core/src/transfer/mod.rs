@@ -1,0 +1,3 @@
+//! Moving bodies whole.
+
+pub mod conditional;
