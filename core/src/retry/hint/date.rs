@@ -34,6 +34,9 @@ fn loose(text: &str) -> Option<Duration> {
     let (mut offset, mut named, mut late_year) = (None, None, None);
     for word in back.split_ascii_whitespace() {
         let (name, rest) = split_while(word, |c| c.is_ascii_alphabetic());
+        if name.eq_ignore_ascii_case("am") || name.eq_ignore_ascii_case("pm") {
+            return None;
+        }
         if !name.is_empty() {
             named = Some(name);
         }
