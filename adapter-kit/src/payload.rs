@@ -74,6 +74,12 @@ impl Payload {
         Self { upload: Some(exchange), ..self }
     }
 
+    /// Stands in for a body that has no bytes to come, and so will never be read.
+    pub(crate) fn into_empty(self) -> Self {
+        self.upload.inspect(Exchange::uploaded);
+        Self::empty()
+    }
+
     /// Yields at most `most` bytes, and never an empty piece.
     pub(crate) fn poll_take(&mut self, cx: &mut Context<'_>, most: usize) -> Poll<Chunk> {
         while self.ready.is_empty() {

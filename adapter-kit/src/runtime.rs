@@ -30,6 +30,12 @@ pub trait Runtime: 'static {
     fn now() -> Instant {
         Instant::now()
     }
+
+    /// For a runtime whose paused clock jumps to the next timer whenever it is idle: keeps the
+    /// clock from jumping until the value is dropped. It is held while the network is awaited.
+    fn hold_clock() -> Option<Box<dyn Send>> {
+        None
+    }
 }
 
 /// A TCP connection that is read and written by polling, and closed by dropping.
@@ -43,4 +49,10 @@ pub trait Socket: Send + Unpin + 'static {
         cx: &mut Context<'_>,
         buffers: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>>;
+
+    /// Whether data or a close has arrived, asked of the system itself before an idle connection
+    /// is used again. Override it if `poll_read` can be pending without having tried to read.
+    fn has_unseen_input(&self) -> bool {
+        false
+    }
 }

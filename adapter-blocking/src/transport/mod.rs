@@ -1,0 +1,119 @@
+//! The blocking transport: ureq speaks HTTP/1.1 over connections that the kit opens.
+
+mod head;
+mod wire;
+
+use std::io::{self, Read};
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{Request, Response};
+use redial_core::failure::{Delivery, Failure, FailureKind};
+use redial_kit::{
+    BlockingAdapter, BlockingTransport, Exchange, MAX_HEAD_BYTES, Network, Payload, Permit,
+    read_body_failure, read_failure,
+};
+use ureq::{Agent, BodyReader, SendBody};
+
+/// The adapter that sends a blocking client's requests with ureq.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Ureq;
+
+impl BlockingAdapter for Ureq {
+    fn transport(network: Network) -> Arc<dyn BlockingTransport> {
+        // Whatever ureq would decide or add by itself is off.
+        let config = Agent::config_builder()
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .proxy(None)
+            .user_agent("")
+            .accept("")
+            .accept_encoding("")
+            .allow_non_standard_methods(true)
+            .timeout_await_100(Some(Duration::ZERO))
+            .max_response_header_size(MAX_HEAD_BYTES)
+            .max_idle_connections(network.idle_total())
+            .max_idle_connections_per_host(network.idle_per_host())
+            .max_idle_age(network.idle_timeout())
+            .build();
+        let network = Arc::new(network);
+        let agent = Agent::with_parts(config, wire::Dialler(network.clone()), wire::NoLookup);
+        Arc::new(Transport { agent, network })
+    }
+}
+
+struct Transport {
+    agent: Agent,
+    network: Arc<Network>,
+}
+
+impl BlockingTransport for Transport {
+    fn send(
+        &self,
+        request: Request<Payload>,
+        exchange: &Exchange,
+    ) -> Result<Response<Payload>, Failure> {
+        exchange.connecting();
+        let (head, payload) = self.network.prepare(request)?.into_parts();
+        let permit = self.network.admit(&head.uri, exchange)?;
+        let body = match payload.length() {
+            Some(0) => SendBody::none(),
+            _ => SendBody::from_owned_reader(payload),
+        };
+        let (mut head, body) =
+            wire::lend(exchange, || self.agent.run(Request::from_parts(head, body)))
+                .map_err(|error| failure(error, exchange.delivery()))?
+                .into_parts();
+        head::unmask(&mut head.headers);
+        // ureq leaves the whole URL there.
+        head.extensions.clear();
+        let left = body.content_length();
+        let mut body = Body { reader: body.into_reader(), left, permit };
+        // Reading an empty body is what puts its connection back in the pool.
+        let payload = match left {
+            Some(0) => body.read(&mut [0]).map(|_| Payload::empty())?,
+            _ => Payload::from_reader(body, left),
+        };
+        Ok(Response::from_parts(head, payload))
+    }
+}
+
+fn failure(error: ureq::Error, delivery: Delivery) -> Failure {
+    let failure = match error {
+        ureq::Error::Io(error) => read_failure(error),
+        // Of the rest only these are known not to print the URL.
+        ureq::Error::Protocol(error) if delivery == Delivery::MaybeSent => {
+            Failure::maybe_sent(FailureKind::Malformed).with_source(error)
+        }
+        ureq::Error::Protocol(error) => {
+            Failure::not_sent(FailureKind::InvalidRequest).with_source(error)
+        }
+        ureq::Error::BadUri(_) | ureq::Error::Http(_) => {
+            Failure::not_sent(FailureKind::InvalidRequest)
+        }
+        ureq::Error::LargeResponseHeader(..) => Failure::maybe_sent(FailureKind::HeadTooLarge),
+        _ => Failure::maybe_sent(FailureKind::Unknown),
+    };
+    failure.with_delivery(delivery)
+}
+
+struct Body {
+    reader: BodyReader<'static>,
+    left: Option<u64>,
+    permit: Permit,
+}
+
+impl Read for Body {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.reader.read(buffer).map_err(|error| match error.into() {
+            ureq::Error::BodyStalled => Failure::maybe_sent(FailureKind::BodyCut),
+            error => read_body_failure(failure(error, Delivery::MaybeSent)),
+        })?;
+        self.left = self.left.map(|left| left.saturating_sub(read as u64));
+        if read == 0 || self.left == Some(0) {
+            self.permit = Permit::default();
+        }
+        Ok(read)
+    }
+}

@@ -1,0 +1,180 @@
+//! An HTTP/1.1 connection. It has no task: whoever holds it polls it.
+
+use std::future::poll_fn;
+use std::mem;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, Waker, ready};
+use std::time::{Duration, Instant};
+
+use http::{Request, Response, Uri};
+use http_body::Body;
+use hyper::body::Incoming;
+use hyper::client::conn::http1::{Builder, Connection, SendRequest};
+use hyper_util::rt::TokioIo;
+use redial_core::failure::{Delivery, Failure, FailureKind};
+
+use super::Miss;
+use super::link::{Link, Notes};
+use crate::net::{dial_failure, live_failure};
+use crate::payload::{Chunk, Source};
+use crate::{Exchange, MAX_HEAD_BYTES, MAX_HEADERS, Payload, Runtime, read_body_failure};
+
+/// A connection that has been idle for less than this is spared the system call of a probe.
+const JUST_USED: Duration = Duration::from_millis(1);
+
+pub(super) struct Http1 {
+    sender: SendRequest<Payload>,
+    /// `None` once it has ended.
+    driver: Option<Connection<TokioIo<Link>, Payload>>,
+    /// What ended it, if hyper had no request to hand that to.
+    failure: Option<Failure>,
+    notes: Arc<Notes>,
+    forwarded: bool,
+    /// By the real clock, which is the one that servers go by.
+    last_used: Instant,
+}
+
+impl Http1 {
+    pub(super) async fn new(link: Link, forwarded: bool) -> Result<Box<Self>, Failure> {
+        let notes = link.notes.clone();
+        let (sender, driver) = Builder::new()
+            .max_headers(MAX_HEADERS)
+            .max_header_size(MAX_HEAD_BYTES)
+            .max_buf_size(2 * MAX_HEAD_BYTES)
+            .handshake(TokioIo::new(link))
+            .await
+            .map_err(dial_failure)?;
+        let (driver, last_used) = (Some(driver), Instant::now());
+        Ok(Box::new(Self { sender, driver, failure: None, notes, forwarded, last_used }))
+    }
+
+    /// Whether the server has left this idle connection alone.
+    pub(super) fn is_alive(&mut self) -> bool {
+        self.notes.probe.store(self.last_used.elapsed() >= JUST_USED, Relaxed);
+        self.drive(&mut Context::from_waker(Waker::noop()));
+        self.notes.probe.store(false, Relaxed);
+        self.is_ready()
+    }
+
+    pub(super) async fn send(
+        &mut self,
+        mut request: Request<Payload>,
+        exchange: &Exchange,
+    ) -> Result<Response<Incoming>, Miss> {
+        let absolute = mem::take(request.uri_mut());
+        *request.uri_mut() = if self.forwarded { absolute.clone() } else { origin_form(&absolute) };
+        exchange.sending();
+        let mut response = pin!(self.sender.try_send_request(request));
+        let result = poll_fn(|cx| {
+            let writes = self.notes.writes.load(Relaxed);
+            self.drive(cx);
+            if self.notes.writes.load(Relaxed) != writes {
+                exchange.wrote();
+            }
+            response.as_mut().poll(cx)
+        });
+        result.await.map_err(|mut error| {
+            let unsent = error.take_message();
+            let failure = self.failure.take().unwrap_or_else(|| live_failure(error.into_error()));
+            let Some(mut request) = unsent else { return Miss::Failed(failure) };
+            *request.uri_mut() = absolute;
+            Miss::Unstarted(Box::new(request), failure.with_delivery(Delivery::NotSent))
+        })
+    }
+
+    fn is_ready(&self) -> bool {
+        self.driver.is_some() && self.sender.is_ready() && self.notes.failure().is_none()
+    }
+
+    fn drive(&mut self, cx: &mut Context<'_>) {
+        if let Some(driver) = &mut self.driver
+            && let Poll::Ready(result) = Pin::new(driver).poll(cx)
+        {
+            self.driver = None;
+            self.failure = result.err().map(live_failure).filter(|failure| {
+                // Such as bytes that nobody asked for. The request's own error says more.
+                failure.kind() != FailureKind::Unknown
+            });
+        }
+    }
+}
+
+fn origin_form(uri: &Uri) -> Uri {
+    match uri.path_and_query() {
+        Some(target) if target.as_str().starts_with('/') => target.clone().into(),
+        Some(target) => format!("/{}", target.as_str()).parse().unwrap_or_default(),
+        None => Uri::default(),
+    }
+}
+
+/// The body of a response. At its end, `done` gets the connection if that can serve again.
+pub(super) fn body<R: Runtime>(
+    incoming: Incoming,
+    connection: Box<Http1>,
+    done: impl FnOnce(Box<Http1>) + Send + 'static,
+) -> Payload {
+    let length = incoming.size_hint().exact();
+    let mut body = Reading { incoming, held: Some((connection, done)), failure: None };
+    if length == Some(0) {
+        body.finish();
+        return Payload::empty();
+    }
+    super::payload::<R>(body, length)
+}
+
+struct Reading<F> {
+    incoming: Incoming,
+    held: Option<(Box<Http1>, F)>,
+    /// Kept so that a read after a failure cannot pass for the body's end.
+    failure: Option<Failure>,
+}
+
+impl<F: FnOnce(Box<Http1>)> Reading<F> {
+    fn finish(&mut self) {
+        let Some((mut connection, done)) = self.held.take() else { return };
+        if !connection.is_ready() {
+            connection.drive(&mut Context::from_waker(Waker::noop()));
+        }
+        if connection.is_ready() {
+            connection.last_used = Instant::now();
+            done(connection);
+        } else {
+            // The socket closes before `done` lets the next request in.
+            drop(connection);
+        }
+    }
+}
+
+impl<F: FnOnce(Box<Http1>) + Send + 'static> Source for Reading<F> {
+    fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Chunk> {
+        loop {
+            let Some((connection, _)) = &mut self.held else {
+                return Poll::Ready(self.failure.clone().map_or(Ok(None), Err));
+            };
+            let mut frame = Pin::new(&mut self.incoming).poll_frame(cx);
+            if frame.is_pending() {
+                connection.drive(cx);
+                frame = Pin::new(&mut self.incoming).poll_frame(cx);
+            }
+            match ready!(frame) {
+                Some(Ok(frame)) => {
+                    if self.incoming.is_end_stream() {
+                        self.finish();
+                    }
+                    if let Ok(data) = frame.into_data() {
+                        return Poll::Ready(Ok(Some(data)));
+                    }
+                }
+                Some(Err(error)) => {
+                    let cause = connection.failure.take();
+                    let failure = cause.map_or_else(|| read_body_failure(error), read_body_failure);
+                    (self.held, self.failure) = (None, Some(failure.clone()));
+                    return Poll::Ready(Err(failure));
+                }
+                None => self.finish(),
+            }
+        }
+    }
+}

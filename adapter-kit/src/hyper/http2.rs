@@ -1,0 +1,271 @@
+//! An HTTP/2 connection, shared by its streams and run by one task.
+
+use std::future::poll_fn;
+use std::mem;
+use std::pin::Pin;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Instant;
+
+use bytes::Bytes;
+use event_listener::Event;
+use futures_channel::oneshot;
+use h2::client::{Builder, SendRequest};
+use h2::{Reason, RecvStream, SendStream};
+use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TE, TRANSFER_ENCODING, UPGRADE};
+use http::request::Parts;
+use http::{HeaderMap, Method, Request, Response, StatusCode, Uri, Version};
+use redial_core::failure::{Delivery, Failure, FailureKind};
+
+use super::Miss;
+use super::link::{Link, Notes};
+use crate::net::{before, dial_failure, invalid_request, lock};
+use crate::payload::{CHUNK, Chunk, Source};
+use crate::{
+    Exchange, MAX_HEAD_BYTES, MAX_HEADERS, Payload, Runtime, read_body_failure, read_failure,
+};
+
+const STREAM_WINDOW: u32 = 2 << 20;
+/// Many streams' worth, so that a few unread bodies do not hold up the rest.
+const CONNECTION_WINDOW: u32 = 16 * STREAM_WINDOW;
+/// What is assumed until the server states its limit: the least that RFC 9113 recommends.
+const ASSUMED_STREAMS: usize = 100;
+
+pub(super) struct Http2 {
+    sender: SendRequest<Bytes>,
+    notes: Arc<Notes>,
+    streams: AtomicUsize,
+    last_used: Mutex<Instant>,
+    retired: AtomicBool,
+    /// Dropping this ends the task, and the task's end cancels it.
+    task: oneshot::Sender<()>,
+}
+
+impl Http2 {
+    pub(super) async fn new<R: Runtime>(link: Link) -> Result<Arc<Self>, Failure> {
+        let notes = link.notes.clone();
+        let (sender, driver) = Builder::new()
+            .initial_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .initial_max_send_streams(ASSUMED_STREAMS)
+            // h2's own refusal looks like any protocol error, so the exact limit is checked here.
+            .max_header_list_size(4 * MAX_HEAD_BYTES as u32)
+            .max_send_buffer_size(2 * CHUNK)
+            .enable_push(false)
+            .handshake(link)
+            .await
+            .map_err(dial_failure)?;
+        let (task, unwanted) = oneshot::channel();
+        R::spawn(Box::pin(async { drop(before(unwanted, driver).await) }));
+        let (streams, retired) = Default::default();
+        Ok(Arc::new(Self { sender, notes, streams, last_used: R::now().into(), retired, task }))
+    }
+
+    /// Whether new streams may start here.
+    pub(super) fn is_open(&self) -> bool {
+        !self.retired.load(SeqCst) && !self.task.is_canceled() && self.notes.failure().is_none()
+    }
+
+    /// Whether a stream would start at once. One that h2 had to queue would be sent even if its
+    /// caller had gone by then.
+    pub(super) fn has_room(&self) -> bool {
+        self.streams.load(SeqCst) < self.sender.current_max_send_streams()
+    }
+
+    /// When the last stream ended, if none is running.
+    pub(super) fn idle_since(&self) -> Option<Instant> {
+        (self.streams.load(SeqCst) == 0).then(|| *lock(&self.last_used))
+    }
+
+    fn failure(&self, error: h2::Error) -> Failure {
+        self.notes.failure().filter(|_| error.is_io()).unwrap_or_else(|| read_failure(error))
+    }
+}
+
+/// A place for one stream on a connection.
+pub(super) struct Stream {
+    connection: Arc<Http2>,
+    now: fn() -> Instant,
+    freed: Arc<Event>,
+}
+
+impl Stream {
+    pub(super) fn new<R: Runtime>(connection: Arc<Http2>, freed: Arc<Event>) -> Self {
+        connection.streams.fetch_add(1, SeqCst);
+        Self { connection, now: R::now, freed }
+    }
+
+    pub(super) async fn send<R: Runtime>(
+        self,
+        request: Request<Payload>,
+        exchange: &Exchange,
+    ) -> Result<Response<Payload>, Miss> {
+        let connection = &*self.connection;
+        let unsent = |error| {
+            connection.retired.store(true, SeqCst);
+            connection.failure(error).with_delivery(Delivery::NotSent)
+        };
+        let mut sender = connection.sender.clone();
+        if let Poll::Ready(Err(error)) = sender.poll_ready(&mut Context::from_waker(Waker::noop()))
+        {
+            return Err(Miss::Unstarted(Box::new(request), unsent(error)));
+        }
+        let (head, body) = request.into_parts();
+        let (is_head, is_empty) = (head.method == Method::HEAD, body.length() == Some(0));
+        let head = translate(head)?;
+        exchange.sending();
+        let (mut response, stream) = sender.send_request(head, is_empty).map_err(unsent)?;
+        let mut upload = Upload { stream, body: (!is_empty).then_some(body), next: Bytes::new() };
+
+        let watch = Watch { connection, exchange, reads: connection.notes.reads.load(Relaxed) };
+        let response = poll_fn(|cx| {
+            if upload.advance(cx)? {
+                exchange.wrote();
+            }
+            Pin::new(&mut response).poll(cx).map_err(|error| connection.failure(error))
+        });
+        let (head, incoming) = response.await?.into_parts();
+        drop(watch);
+
+        check_size(&head.headers)?;
+        let body = if is_head || head.status == StatusCode::NOT_MODIFIED || incoming.is_end_stream()
+        {
+            Payload::empty()
+        } else {
+            let length = head.headers.get(CONTENT_LENGTH);
+            let length = length.and_then(|length| length.to_str().ok()?.parse().ok());
+            super::payload::<R>(Reading { incoming, upload, place: self }, length)
+        };
+        Ok(Response::from_parts(head, body))
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        let now = (self.now)();
+        *lock(&self.connection.last_used) = now;
+        self.connection.streams.fetch_sub(1, SeqCst);
+        self.freed.notify(usize::MAX);
+    }
+}
+
+/// Retires a connection that stayed silent while a request timed out on it. It may have died
+/// without a word, and every retry would otherwise follow that request into it.
+struct Watch<'a> {
+    connection: &'a Http2,
+    exchange: &'a Exchange,
+    reads: usize,
+}
+
+impl Drop for Watch<'_> {
+    fn drop(&mut self) {
+        if self.connection.notes.reads.load(Relaxed) == self.reads
+            && self.exchange.time_left().is_err_and(|failure| failure.kind().is_timeout())
+        {
+            self.connection.retired.store(true, SeqCst);
+        }
+    }
+}
+
+/// Turns an HTTP/1.1 head into an HTTP/2 one (RFC 9113, sections 8.2.2 and 8.3.1).
+fn translate(mut head: Parts) -> Result<Request<()>, Failure> {
+    head.version = Version::HTTP_2;
+    if let Some(host) = head.headers.remove(HOST)
+        && head.uri.authority().is_none_or(|authority| host != authority.as_str())
+    {
+        let mut uri = mem::take(&mut head.uri).into_parts();
+        uri.authority = Some(host.as_bytes().try_into().map_err(invalid_request)?);
+        head.uri = Uri::from_parts(uri).map_err(invalid_request)?;
+    }
+    for name in [CONNECTION, TRANSFER_ENCODING, UPGRADE] {
+        head.headers.remove(name);
+    }
+    for name in ["keep-alive", "proxy-connection"] {
+        head.headers.remove(name);
+    }
+    if head.headers.get_all(TE).iter().any(|value| value != "trailers") {
+        head.headers.remove(TE);
+    }
+    Ok(Request::from_parts(head, ()))
+}
+
+/// Applies the limits to the head as HTTP/1.1 would spell it.
+fn check_size(headers: &HeaderMap) -> Result<(), Failure> {
+    let lines = headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 4);
+    if headers.len() > MAX_HEADERS || lines.sum::<usize>() > MAX_HEAD_BYTES {
+        return Err(Failure::maybe_sent(FailureKind::HeadTooLarge));
+    }
+    Ok(())
+}
+
+struct Upload {
+    stream: SendStream<Bytes>,
+    /// `None` once there is no more to send.
+    body: Option<Payload>,
+    /// Taken from the body, and waiting for the server's window.
+    next: Bytes,
+}
+
+impl Upload {
+    /// Sends as much as the server has room for, and says whether that was anything.
+    fn advance(&mut self, cx: &mut Context<'_>) -> Result<bool, Failure> {
+        let mut moved = false;
+        while let Some(body) = &mut self.body {
+            if self.next.is_empty() {
+                let Poll::Ready(chunk) = body.poll_take(cx, CHUNK)? else { break };
+                self.next = chunk.unwrap_or_default();
+            }
+            self.stream.reserve_capacity(self.next.len());
+            if !self.next.is_empty() && self.stream.capacity() == 0 {
+                match self.stream.poll_capacity(cx) {
+                    Poll::Pending => break,
+                    Poll::Ready(Some(Ok(_))) => {}
+                    // The stream has ended, and its receiving half tells how.
+                    Poll::Ready(_) => self.body = None,
+                }
+                continue;
+            }
+            let piece = self.next.split_to(self.stream.capacity().min(self.next.len()));
+            let last = self.next.is_empty() && body.length() == Some(0);
+            if self.stream.send_data(piece, last).is_err() || last {
+                self.body = None;
+            }
+            moved = true;
+        }
+        Ok(moved)
+    }
+}
+
+impl Drop for Upload {
+    fn drop(&mut self) {
+        // This also discards what h2 has buffered. On a stream that has ended it does nothing.
+        self.stream.send_reset(Reason::CANCEL);
+    }
+}
+
+struct Reading {
+    incoming: RecvStream,
+    upload: Upload,
+    place: Stream,
+}
+
+impl Source for Reading {
+    fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Chunk> {
+        self.upload.advance(cx)?;
+        Poll::Ready(match ready!(self.incoming.poll_data(cx)) {
+            Some(Ok(data)) => {
+                // This fails only on a stream that has ended, which the next poll reports.
+                drop(self.incoming.flow_control().release_capacity(data.len()));
+                Ok(Some(data))
+            }
+            // This is how h2 reports a body that ended short of its stated length.
+            Some(Err(error)) if error.is_library() && error.is_reset() => {
+                Err(Failure::maybe_sent(FailureKind::BodyCut).with_source(error))
+            }
+            Some(Err(error)) => Err(read_body_failure(self.place.connection.failure(error))),
+            None => Ok(None),
+        })
+    }
+}

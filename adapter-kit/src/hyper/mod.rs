@@ -1,0 +1,110 @@
+//! The async transport: HTTP/1.1 through hyper and HTTP/2 through h2, on any [`Runtime`].
+//!
+//! A request's work happens inside its own future and body, so dropping them stops it. The only
+//! tasks are one for each HTTP/2 connection, and one that closes idle connections.
+
+mod dial;
+mod http1;
+mod http2;
+mod link;
+mod pool;
+
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use http::{Request, Response};
+use redial_core::failure::Failure;
+
+use self::pool::{Connections, Found};
+use crate::net::gate::Key;
+use crate::payload::{Chunk, Source};
+use crate::{AsyncTransport, BoxFuture, Exchange, Network, Payload, Runtime};
+
+pub(crate) fn transport<R: Runtime>(network: Network) -> Arc<dyn AsyncTransport> {
+    Arc::new(Hyper::<R>(Arc::new(Connections::new(network))))
+}
+
+struct Hyper<R>(Arc<Connections<R>>);
+
+impl<R: Runtime> AsyncTransport for Hyper<R> {
+    fn send(
+        &self,
+        request: Request<Payload>,
+        exchange: &Exchange,
+    ) -> BoxFuture<'static, Result<Response<Payload>, Failure>> {
+        exchange.connecting();
+        Box::pin(send(self.0.clone(), request, exchange.clone()))
+    }
+}
+
+/// Why a connection gave no response.
+enum Miss {
+    /// It had ended before any of the request was written, so here is the request back.
+    Unstarted(Box<Request<Payload>>, Failure),
+    Failed(Failure),
+}
+
+impl From<Failure> for Miss {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+async fn send<R: Runtime>(
+    pool: Arc<Connections<R>>,
+    request: Request<Payload>,
+    exchange: Exchange,
+) -> Result<Response<Payload>, Failure> {
+    let _clock = R::hold_clock();
+    let mut request = pool.network.prepare(request)?;
+    let key = Key::of(request.uri());
+    let mut permit = pool.network.gate.enter(&key).await;
+    // Each round but the last uses up a pooled connection, so this dials once at most.
+    loop {
+        let (found, fresh) = pool.get(&key, request.uri()).await?;
+        let result = match found {
+            Found::Http1(mut connection) => match connection.send(request, &exchange).await {
+                Ok(response) => {
+                    let done = move |connection| {
+                        pool.put(&key, connection);
+                        drop(permit);
+                    };
+                    return Ok(response.map(|body| http1::body::<R>(body, connection, done)));
+                }
+                Err(miss) => miss,
+            },
+            Found::Http2(stream) => {
+                // The connection is shared, so this request does not keep the next one out.
+                permit = Default::default();
+                match Box::pin(stream.send::<R>(request, &exchange)).await {
+                    Ok(response) => return Ok(response),
+                    Err(miss) => miss,
+                }
+            }
+        };
+        match result {
+            Miss::Unstarted(unsent, _) if !fresh => request = *unsent,
+            Miss::Unstarted(_, failure) | Miss::Failed(failure) => return Err(failure),
+        }
+        exchange.connecting();
+    }
+}
+
+/// A response's body, which holds the runtime's clock while it waits for the network.
+struct Held<S> {
+    source: S,
+    hold: fn() -> Option<Box<dyn Send>>,
+    clock: Option<Box<dyn Send>>,
+}
+
+fn payload<R: Runtime>(source: impl Source, length: Option<u64>) -> Payload {
+    Payload::from_source(Held { source, hold: R::hold_clock, clock: None }, length)
+}
+
+impl<S: Source> Source for Held<S> {
+    fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Chunk> {
+        let poll = self.source.poll_chunk(cx);
+        self.clock = if poll.is_pending() { self.clock.take().or_else(self.hold) } else { None };
+        poll
+    }
+}

@@ -1,0 +1,126 @@
+//! What both transports share: TLS, name lookup, proxies, pool settings and the reading of errors.
+
+pub(crate) mod addresses;
+mod connection;
+mod errors;
+pub(crate) mod gate;
+mod lookup;
+mod pool;
+mod request;
+mod resolver;
+mod tls;
+pub(crate) mod tunnel;
+
+use std::future::poll_fn;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::Poll;
+use std::{env, fmt};
+
+use http::Uri;
+use redial_core::Invalid;
+use redial_core::failure::{Failure, FailureKind};
+use redial_core::origin::Origin;
+use redial_core::proxy::{Proxies, Proxy};
+
+pub use connection::Connection;
+pub(crate) use errors::{dial_failure, live_failure};
+pub use errors::{read_body_failure, read_failure};
+pub use gate::Permit;
+pub use pool::Pool;
+pub use resolver::{ResolveError, Resolver, SystemResolver};
+pub use tls::Tls;
+
+use crate::BlockingTransport;
+
+/// The largest response head that is accepted, in bytes.
+pub const MAX_HEAD_BYTES: usize = 64 * 1024;
+
+/// The most headers that a response may have.
+pub const MAX_HEADERS: usize = 128;
+
+/// Makes the transport of a blocking client.
+pub trait BlockingAdapter: 'static {
+    /// A transport that reaches servers through `network`.
+    fn transport(network: Network) -> Arc<dyn BlockingTransport>;
+}
+
+/// How one client reaches servers: its TLS settings, resolver, proxies and pool limits.
+pub struct Network {
+    pub(crate) tls: Arc<tls::Setup>,
+    pub(crate) gate: gate::Gate,
+    lookups: lookup::Lookups,
+    proxies: Proxies,
+    pool: Pool,
+}
+
+/// The way to one origin.
+pub(crate) struct Route<'a> {
+    pub(crate) origin: Origin,
+    proxy: Option<&'a Proxy>,
+}
+
+impl Network {
+    /// `None` stands for the default, which for proxies is what the environment says now.
+    pub(crate) fn new(
+        tls: Option<Tls>,
+        resolver: Option<Arc<dyn Resolver>>,
+        proxies: Option<Proxies>,
+        pool: Option<Pool>,
+    ) -> Result<Self, Invalid> {
+        let pool = pool.unwrap_or_default();
+        pool.validate()?;
+        let variable = |name: &str| Some(env::var_os(name)?.to_string_lossy().into_owned());
+        Ok(Self {
+            tls: Arc::new(tls::Setup::new(tls.unwrap_or_default())?),
+            gate: gate::Gate::new(pool.max_per_host),
+            lookups: lookup::Lookups::new(resolver.unwrap_or_else(|| Arc::new(SystemResolver))),
+            proxies: proxies.map_or_else(|| Proxies::from_vars(variable), Ok)?,
+            pool,
+        })
+    }
+
+    pub(crate) fn route(&self, uri: &Uri) -> Result<Route<'_>, Failure> {
+        let origin = Origin::of_uri(uri).map_err(invalid_request)?;
+        self.proxies.check(&origin).map_err(invalid_request)?;
+        Ok(Route { proxy: self.proxies.route(&origin), origin })
+    }
+
+    /// The addresses to dial, in order: the proxy's if there is one, else the origin's.
+    pub(crate) async fn addresses(&self, route: &Route<'_>) -> Result<Vec<SocketAddr>, Failure> {
+        let peer = route.proxy.map_or(&route.origin, Proxy::origin);
+        let found = match peer.ip() {
+            Some(ip) => vec![ip],
+            None => self.lookups.find(peer.host().to_string()).await.map_err(dial_failure)?,
+        };
+        Ok(addresses::interleave(found, peer.port()))
+    }
+}
+
+impl fmt::Debug for Network {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Network").field("pool", &self.pool).finish_non_exhaustive()
+    }
+}
+
+pub(crate) fn invalid_request(
+    error: impl Into<Box<dyn std::error::Error + Send + Sync>>,
+) -> Failure {
+    Failure::not_sent(FailureKind::InvalidRequest).with_source(error)
+}
+
+/// No code here can panic with a lock held and leave its data half changed.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The output of `work`, or `None` if `limit` ends first.
+pub(crate) async fn before<T>(limit: impl Future, work: impl Future<Output = T>) -> Option<T> {
+    let (mut limit, mut work) = (pin!(limit), pin!(work));
+    poll_fn(|cx| match work.as_mut().poll(cx) {
+        Poll::Ready(output) => Poll::Ready(Some(output)),
+        Poll::Pending => limit.as_mut().poll(cx).map(|_| None),
+    })
+    .await
+}

@@ -1,0 +1,198 @@
+//! Which servers to trust, and who the client says it is.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use redial_core::Invalid;
+use redial_core::failure::{Failure, FailureKind};
+use rustls::crypto::{CryptoProvider, ring};
+use rustls::pki_types::pem::{self, PemObject};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, RootCertStore};
+
+use super::{dial_failure, invalid_request, lock};
+
+/// TLS settings. The default trusts the platform's roots and presents no certificate.
+///
+/// Verification is always on, and TLS 1.2 is the oldest version spoken. A PEM that cannot be used
+/// is reported when the client is built.
+///
+/// ```no_run
+/// # use redial_kit::Tls;
+/// # use std::fs::read;
+/// let tls = Tls::new().pin_roots(read("ca.pem")?).identity(read("me.pem")?, read("me.key")?);
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct Tls {
+    pinned: Vec<Vec<u8>>,
+    added: Vec<Vec<u8>>,
+    identity: Option<Result<Arc<CertifiedKey>, Invalid>>,
+}
+
+impl Tls {
+    /// The default settings.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Trusts the certificates in `pem` instead of the platform's roots. Calls add up.
+    #[must_use]
+    pub fn pin_roots(mut self, pem: impl AsRef<[u8]>) -> Self {
+        self.pinned.push(pem.as_ref().to_vec());
+        self
+    }
+
+    /// Trusts the certificates in `pem` as well as the platform's roots. Calls add up.
+    #[must_use]
+    pub fn add_roots(mut self, pem: impl AsRef<[u8]>) -> Self {
+        self.added.push(pem.as_ref().to_vec());
+        self
+    }
+
+    /// Presents a certificate to servers that ask for one.
+    ///
+    /// `cert_pem` holds the chain, the client's own certificate first, and `key_pem` its key, not
+    /// encrypted. One file that holds both can be given for each.
+    #[must_use]
+    pub fn identity(self, cert_pem: impl AsRef<[u8]>, key_pem: impl AsRef<[u8]>) -> Self {
+        Self { identity: Some(identity(cert_pem.as_ref(), key_pem.as_ref())), ..self }
+    }
+}
+
+impl fmt::Debug for Tls {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tls")
+            .field("pinned", &self.pinned.len())
+            .field("added", &self.added.len())
+            .field("identity", &self.identity.is_some())
+            .finish()
+    }
+}
+
+/// Checked settings. The rustls configuration is made when HTTPS is first used.
+pub(crate) struct Setup {
+    roots: RootCertStore,
+    with_platform: bool,
+    identity: Option<Arc<CertifiedKey>>,
+    config: OnceLock<Arc<ClientConfig>>,
+}
+
+impl Setup {
+    pub(super) fn new(tls: Tls) -> Result<Self, Invalid> {
+        let with_platform = tls.pinned.is_empty();
+        if !with_platform && !tls.added.is_empty() {
+            let reason = "it keeps the platform's roots, which pin_roots replaces: use only one";
+            return Err(Invalid::new("add_roots", reason));
+        }
+        let name = if with_platform { "add_roots" } else { "pin_roots" };
+        let mut roots = RootCertStore::empty();
+        for pem in tls.pinned.iter().chain(&tls.added) {
+            for (index, certificate) in certificates(name, pem)?.into_iter().enumerate() {
+                roots.add(certificate).map_err(|error| {
+                    Invalid::new(name, format!("certificate {} is unusable: {error}", index + 1))
+                })?;
+            }
+        }
+        let identity = tls.identity.transpose()?;
+        Ok(Self { roots, with_platform, identity, config: OnceLock::new() })
+    }
+
+    /// The configuration, if it can be had without blocking.
+    pub(crate) fn loaded(&self) -> Option<Arc<ClientConfig>> {
+        self.config.get().cloned()
+    }
+
+    /// Makes the configuration, which may read files. A client has one transport, so `protocols`
+    /// is the same at every call.
+    pub(crate) fn load(&self, protocols: &[&str]) -> Result<Arc<ClientConfig>, Failure> {
+        if let Some(config) = self.loaded() {
+            return Ok(config);
+        }
+        let roots = match self.with_platform.then(platform_roots) {
+            Some(Ok(platform)) if self.roots.is_empty() => platform,
+            Some(Ok(platform)) => {
+                let all = platform.roots.iter().chain(&self.roots.roots);
+                Arc::new(all.cloned().collect())
+            }
+            Some(Err(failure)) if self.roots.is_empty() => return Err(failure),
+            _ => Arc::new(self.roots.clone()),
+        };
+        let builder = ClientConfig::builder_with_provider(provider().into())
+            .with_safe_default_protocol_versions()
+            .map_err(dial_failure)?
+            .with_root_certificates(roots);
+        let mut config = match self.identity.clone() {
+            Some(key) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key))),
+            None => builder.with_no_client_auth(),
+        };
+        config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().to_vec()).collect();
+        Ok(self.config.get_or_init(|| config.into()).clone())
+    }
+}
+
+impl super::Route<'_> {
+    /// The name that the server's certificate must bear.
+    pub(crate) fn server_name(&self) -> Result<ServerName<'static>, Failure> {
+        match self.origin.ip() {
+            Some(ip) => Ok(ip.into()),
+            None => self.origin.host().to_string().try_into().map_err(invalid_request),
+        }
+    }
+}
+
+/// Always named, since rustls panics over its default when a build holds two providers.
+#[allow(deprecated, reason = "ring is the chosen provider, though it has no post-quantum keys")]
+fn provider() -> CryptoProvider {
+    ring::default_provider()
+}
+
+/// Read once for the process. A failure is not kept, since it may be a passing lack of descriptors.
+fn platform_roots() -> Result<Arc<RootCertStore>, Failure> {
+    static ROOTS: Mutex<Option<Arc<RootCertStore>>> = Mutex::new(None);
+    let mut kept = lock(&ROOTS);
+    if let Some(roots) = &*kept {
+        return Ok(roots.clone());
+    }
+    let found = rustls_native_certs::load_native_certs();
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(found.certs);
+    if roots.is_empty() {
+        let cause = found.errors.first().map(|error| format!(" ({error})")).unwrap_or_default();
+        let advice = "install the system's CA certificates, or give the client roots of its own";
+        let message = format!("the platform has no root certificates{cause}: {advice}");
+        return Err(Failure::not_sent(FailureKind::Certificate).with_source(message));
+    }
+    Ok(kept.insert(roots.into()).clone())
+}
+
+fn identity(cert_pem: &[u8], key_pem: &[u8]) -> Result<Arc<CertifiedKey>, Invalid> {
+    let chain = certificates("identity", cert_pem)?;
+    // The parser's own errors quote the input, which here is a secret.
+    let key = PrivateKeyDer::from_pem_slice(without_bom(key_pem)).map_err(|error| match error {
+        pem::Error::NoItemsFound => "the key's PEM holds no private key, or only an encrypted one",
+        _ => "the key's PEM is damaged or encrypted",
+    });
+    let key = key.map_err(|reason| Invalid::new("identity", reason))?;
+    match CertifiedKey::from_der(chain, key, &provider()) {
+        Ok(key) => Ok(key.into()),
+        Err(rustls::Error::InconsistentKeys(_)) => {
+            Err(Invalid::new("identity", "the key does not belong to the first certificate"))
+        }
+        Err(error) => Err(Invalid::new("identity", error.to_string())),
+    }
+}
+
+fn certificates(name: &'static str, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Invalid> {
+    match CertificateDer::pem_slice_iter(without_bom(pem)).collect::<Result<Vec<_>, _>>() {
+        Ok(found) if found.is_empty() => Err(Invalid::new(name, "the PEM holds no certificate")),
+        Ok(found) => Ok(found),
+        Err(_) => Err(Invalid::new(name, "the PEM is damaged: a section is cut or is not base64")),
+    }
+}
+
+/// Editors on Windows put a byte order mark before the first line, which would hide that section.
+fn without_bom(pem: &[u8]) -> &[u8] {
+    pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem)
+}
