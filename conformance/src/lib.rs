@@ -1,1 +1,4 @@
 //! redial's conformance suite, fault server and command-line program.
+
+pub mod ca;
+pub mod server;
