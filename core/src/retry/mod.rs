@@ -1,3 +1,25 @@
-//! Whether and when to try again.
+//! Whether to try again, and how long to wait.
+//!
+//! Two questions are kept apart: *could it pass?* and *might the server have acted?* A [`Policy`]
+//! answers both in [`Policy::classify`], and a [`Retry`] turns the answers into waits.
 
+mod backoff;
+mod builder;
+mod classify;
+#[cfg(feature = "serde")]
+mod file;
 pub mod hint;
+mod observation;
+mod operation;
+mod policy;
+mod schedule;
+mod stop;
+
+pub use backoff::{Backoff, BackoffContext, Jitter};
+pub use builder::PolicyBuilder;
+pub use classify::{Class, KeyedConflict, Trial, Verdict, declines};
+pub use observation::Observation;
+pub use operation::{Mark, Marked, OperationError, RetryError};
+pub use policy::{IDEMPOTENCY_KEY, Policy};
+pub use schedule::{Decision, Retry};
+pub use stop::StopReason;

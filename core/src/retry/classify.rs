@@ -1,0 +1,236 @@
+//! The retry rule.
+
+use std::fmt;
+
+use http::request::Parts;
+use http::{HeaderMap, Method, StatusCode, Uri};
+
+use super::observation::Met;
+use super::{Observation, Policy, StopReason};
+use crate::failure::{Delivery, Failure, FailureKind};
+use crate::time::Now;
+
+impl Policy {
+    /// The rule that the settings give, before any classifier has its say.
+    #[inline]
+    fn rule(&self, trial: &Trial<'_>) -> Class {
+        let this = &*self.0;
+        match trial.observation.0 {
+            Met::Failure(failure) => match (failure.kind(), failure.delivery()) {
+                _ if this.rate_limits_only => Class::Final,
+                (FailureKind::NameNotFound, Delivery::NotSent) if this.retry_missing_names => Class::NotSent,
+                (FailureKind::NameNotFound, _) if this.retry_missing_names => Class::Transient,
+                (kind, Delivery::MaybeSent) if kind.is_timeout() && !this.retry_timeouts => Class::Final,
+                _ if failure.is_retryable_for(false) => Class::NotSent,
+                _ if failure.is_retryable() => Class::Transient,
+                _ => Class::Final,
+            },
+            Met::Response { status, headers, .. } => {
+                let again = if declines(status) { Class::Declined } else { Class::Transient };
+                let should_retry = if status.is_success() { None } else { this.hints.should_retry(headers) };
+                match (status.as_u16(), should_retry) {
+                    (_, Some(false)) => Class::Vetoed,
+                    (403, _) if this.hints.is_throttle(status, headers, trial.now) => Class::Declined,
+                    (code, _) if this.rate_limits_only && code != 429 => Class::Final,
+                    (_, Some(true)) => again,
+                    (409, _) if self.is_own_conflict(trial) => Class::Transient,
+                    (413, _) if this.hints.delay(status, headers, trial.now).is_none() => Class::Final,
+                    _ if self.lists(status) => again,
+                    _ => Class::Final,
+                }
+            }
+            Met::Operation => Class::Transient,
+        }
+    }
+
+    /// Classifies what an attempt met: by the classifier if it has a view, else by the settings.
+    ///
+    /// ```
+    /// use redial_core::retry::{Class, Observation, Policy, Trial};
+    /// use redial_core::time::Time;
+    ///
+    /// let (post, ()) = http::Request::post("https://a.test/").body(())?.into_parts();
+    /// let headers = http::HeaderMap::new();
+    /// let met = Observation::of_response(http::StatusCode::SERVICE_UNAVAILABLE, &headers);
+    ///
+    /// let policy = Policy::default();
+    /// let class = policy.classify(&Trial::new(&post, met, Time::ZERO.into()));
+    /// assert_eq!(class, Class::Transient);
+    /// assert!(policy.permits(class, true).is_ok());
+    /// assert!(policy.permits(class, policy.is_idempotent(&post)).is_err());
+    /// # Ok::<(), http::Error>(())
+    /// ```
+    #[inline]
+    pub fn classify(&self, trial: &Trial<'_>) -> Class {
+        let Some(classifier) = &self.0.classifier else { return self.rule(trial) };
+        let failure = trial.failure();
+        // The caller's own decisions to stop are not the classifier's to overrule.
+        if failure.is_some_and(|f| matches!(f.kind(), FailureKind::Cancelled | FailureKind::Deadline | FailureKind::Aborted)) {
+            return Class::Final;
+        }
+        match (classifier.0)(trial) {
+            Verdict::Veto => Class::Vetoed,
+            Verdict::Declined => Class::Declined,
+            Verdict::Retry if failure.is_some_and(|f| f.delivery() == Delivery::NotSent) => Class::NotSent,
+            Verdict::Retry if trial.status().is_some_and(declines) => Class::Declined,
+            Verdict::Retry => Class::Transient,
+            Verdict::ReadBody(most) if trial.can_read_body => Class::NeedsBody(most),
+            Verdict::ReadBody(_) | Verdict::Abstain => self.rule(trial),
+        }
+    }
+
+    /// Whether a request may be sent again after an attempt of this class, or why not.
+    #[inline]
+    pub fn permits(&self, class: Class, idempotent: bool) -> Result<(), StopReason> {
+        match class {
+            Class::NotSent => Ok(()),
+            Class::Declined if idempotent || self.0.retry_declined => Ok(()),
+            Class::Declined => Err(StopReason::NotIdempotent),
+            Class::Transient if idempotent => Ok(()),
+            Class::Transient => Err(StopReason::MayHaveTakenEffect),
+            Class::Vetoed => Err(StopReason::Vetoed),
+            Class::Final | Class::NeedsBody(_) => Err(StopReason::Permanent),
+        }
+    }
+
+    fn is_own_conflict(&self, trial: &Trial<'_>) -> bool {
+        self.is_keyed(trial.request)
+            && match self.0.keyed_conflict {
+                KeyedConflict::Never => false,
+                KeyedConflict::AfterOwnAttempt => trial.earlier_effect,
+                KeyedConflict::Always => true,
+            }
+    }
+}
+
+/// Whether a status says that the server did not act on the request.
+#[inline]
+pub fn declines(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 307 | 308 | 401 | 408 | 413 | 425 | 429)
+}
+
+/// What an attempt's outcome means for trying again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Class {
+    /// Trying again would change nothing.
+    Final,
+    /// The classifier or the server forbade a retry.
+    Vetoed,
+    /// It could pass, and the request never reached the server.
+    NotSent,
+    /// It could pass, and the server said that it did not act.
+    Declined,
+    /// It could pass, but the server may have acted.
+    Transient,
+    /// The classifier wants this many bytes of the body before it decides.
+    NeedsBody(usize),
+}
+
+impl Class {
+    /// Whether the same request could fare better later.
+    #[inline]
+    pub fn could_pass(self) -> bool {
+        matches!(self, Self::NotSent | Self::Declined | Self::Transient)
+    }
+}
+
+/// A classifier's answer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// Leave it to the policy's settings.
+    Abstain,
+    /// It could pass. The request is retried if that is safe: this alone never repeats a POST that
+    /// the server may have acted on.
+    Retry,
+    /// It could pass, and you vouch that the server did not act, so any request is retried.
+    Declined,
+    /// Do not retry.
+    Veto,
+    /// Ask again with up to this many bytes of the response's body. It counts as abstaining when
+    /// there is no response, the body has been shown already, or the driver cannot read one.
+    ReadBody(usize),
+}
+
+/// When a 409 to a request with an `Idempotency-Key` is retried. Servers answer so while an earlier
+/// request with that key is still running.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum KeyedConflict {
+    /// The 409 is returned.
+    Never,
+    /// Only when an earlier attempt of this call may be the one still running. This is the default.
+    AfterOwnAttempt,
+    /// On any attempt.
+    Always,
+}
+
+/// A request and what one attempt at it met: all that a classifier sees.
+#[derive(Clone, Copy)]
+pub struct Trial<'a> {
+    pub(crate) request: &'a Parts,
+    pub(crate) observation: Observation<'a>,
+    pub(crate) now: Now,
+    pub(crate) attempt: u32,
+    pub(crate) earlier_effect: bool,
+    pub(crate) can_read_body: bool,
+}
+
+impl<'a> Trial<'a> {
+    /// A first attempt.
+    pub fn new(request: &'a Parts, observation: Observation<'a>, now: Now) -> Self {
+        let can_read_body = observation.status().is_some() && observation.body().is_none();
+        Self { request, observation, now, attempt: 1, earlier_effect: false, can_read_body }
+    }
+
+    /// The request's method.
+    pub fn method(&self) -> &'a Method {
+        &self.request.method
+    }
+
+    /// The request's URI, which may hold secrets.
+    pub fn uri(&self) -> &'a Uri {
+        &self.request.uri
+    }
+
+    /// The request's headers.
+    pub fn request_headers(&self) -> &'a HeaderMap {
+        &self.request.headers
+    }
+
+    /// The attempt's number, from 1.
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    /// The response's status, if there was a response.
+    pub fn status(&self) -> Option<StatusCode> {
+        self.observation.status()
+    }
+
+    /// The response's headers, if there was a response.
+    pub fn headers(&self) -> Option<&'a HeaderMap> {
+        self.observation.headers()
+    }
+
+    /// The start of the response's body, after [`Verdict::ReadBody`].
+    pub fn body(&self) -> Option<&'a [u8]> {
+        self.observation.body()
+    }
+
+    /// The failure, if there was no whole response.
+    pub fn failure(&self) -> Option<&'a Failure> {
+        self.observation.failure()
+    }
+}
+
+impl fmt::Debug for Trial<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Trial")
+            .field("method", self.method())
+            .field("attempt", &self.attempt)
+            .field("observation", &self.observation)
+            .finish_non_exhaustive()
+    }
+}

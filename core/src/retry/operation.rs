@@ -1,0 +1,170 @@
+//! How an operation that is not HTTP says whether to retry it, and how it is told of the end.
+
+use std::convert::Infallible;
+use std::error::Error;
+use std::fmt;
+use std::time::Duration;
+
+use super::StopReason;
+
+/// What one attempt at an operation came to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mark {
+    /// It succeeded.
+    Done,
+    /// It failed, and would fail again.
+    Permanent,
+    /// It could fare better later.
+    Transient,
+    /// It could fare better later, but not before this much time has passed.
+    RetryAfter(Duration),
+}
+
+impl Mark {
+    /// The wait that this mark asks for.
+    #[inline]
+    pub fn hint(self) -> Option<Duration> {
+        match self {
+            Self::RetryAfter(hint) => Some(hint),
+            _ => None,
+        }
+    }
+}
+
+/// An operation's error, with a [`Mark`]. The `?` operator marks an error as transient.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Marked<E> {
+    error: E,
+    mark: Mark,
+}
+
+impl<E> Marked<E> {
+    /// An error that ends the retries.
+    pub fn permanent(error: E) -> Self {
+        Self { error, mark: Mark::Permanent }
+    }
+
+    /// An error that is retried.
+    pub fn transient(error: E) -> Self {
+        Self { error, mark: Mark::Transient }
+    }
+
+    /// An error that is retried, no sooner than after `wait`.
+    pub fn retry_after(error: E, wait: Duration) -> Self {
+        Self { error, mark: Mark::RetryAfter(wait) }
+    }
+}
+
+impl<E> From<E> for Marked<E> {
+    fn from(error: E) -> Self {
+        Self::transient(error)
+    }
+}
+
+/// An error that an operation may return: a [`Marked`] one, or any printable one, which is
+/// transient.
+pub trait OperationError: sealed::Sealed {
+    /// The error without its mark.
+    type Inner;
+
+    /// Parts the error from its mark.
+    fn unmark(self) -> (Self::Inner, Mark);
+}
+
+mod sealed {
+    pub trait Sealed {}
+    impl<E: std::fmt::Display> Sealed for E {}
+    impl<E> Sealed for super::Marked<E> {}
+}
+
+impl<E: fmt::Display> OperationError for E {
+    type Inner = E;
+
+    #[inline]
+    fn unmark(self) -> (E, Mark) {
+        (self, Mark::Transient)
+    }
+}
+
+impl<E> OperationError for Marked<E> {
+    type Inner = E;
+
+    #[inline]
+    fn unmark(self) -> (E, Mark) {
+        (self.error, self.mark)
+    }
+}
+
+/// An operation that was given up: why, and what its last attempt returned.
+///
+/// `T` is the type of an `Ok` value that asked for a retry.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct RetryError<E, T = Infallible> {
+    last: Option<Result<T, E>>,
+    reason: StopReason,
+    attempts: u32,
+    hint: Option<Duration>,
+}
+
+impl<E, T> RetryError<E, T> {
+    /// An ending after `attempts` attempts, none of which returned anything.
+    #[inline]
+    pub fn new(reason: StopReason, attempts: u32) -> Self {
+        Self { last: None, reason, attempts, hint: None }
+    }
+
+    /// Adds what the last attempt returned.
+    #[inline]
+    #[must_use]
+    pub fn with_last(self, last: Option<Result<T, E>>) -> Self {
+        Self { last, ..self }
+    }
+
+    /// Adds how long to wait before trying afresh.
+    #[inline]
+    #[must_use]
+    pub fn with_hint(self, hint: Option<Duration>) -> Self {
+        Self { hint, ..self }
+    }
+
+    /// Why no further attempt was made.
+    pub fn stop_reason(&self) -> StopReason {
+        self.reason
+    }
+
+    /// How many attempts were made.
+    pub fn attempts(&self) -> u32 {
+        self.attempts
+    }
+
+    /// The wait that the last attempt, or whatever refused the next, asked for.
+    pub fn hint(&self) -> Option<Duration> {
+        self.hint
+    }
+
+    /// The error of the last attempt that returned, if it returned one.
+    pub fn error(&self) -> Option<&E> {
+        self.last.as_ref()?.as_ref().err()
+    }
+
+    /// What the last attempt that returned did return. It is `None` if the first was refused or
+    /// interrupted.
+    pub fn into_last(self) -> Option<Result<T, E>> {
+        self.last
+    }
+}
+
+impl<E: fmt::Display, T> fmt::Display for RetryError<E, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.last {
+            Some(Err(error)) => write!(f, "{error}; ")?,
+            Some(Ok(_)) => f.write_str("the result asked for a retry; ")?,
+            None => {}
+        }
+        let plural = if self.attempts == 1 { "" } else { "s" };
+        write!(f, "stopped after {} attempt{plural}: {}", self.attempts, self.reason)
+    }
+}
+
+impl<E: fmt::Display + fmt::Debug, T: fmt::Debug> Error for RetryError<E, T> {}
