@@ -8,7 +8,6 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::Observation;
-use super::observation::Met;
 use crate::Invalid;
 use crate::invalid::require;
 use crate::time::nanos;
@@ -192,7 +191,7 @@ impl Backoff {
         let (mut retry, mut previous) = (0u32, 0);
         std::iter::repeat_with(move || {
             retry = retry.saturating_add(1);
-            previous = backoff.draw(retry, previous, &Observation(Met::Operation), &mut rng);
+            previous = backoff.draw(retry, previous, &Observation::of_operation(), &mut rng);
             Duration::from_nanos(previous)
         })
     }

@@ -34,7 +34,14 @@ impl<'a> Observation<'a> {
         Self(Met::Failure(failure))
     }
 
+    /// The transient error of an operation that is not HTTP.
+    #[inline]
+    pub fn of_operation() -> Self {
+        Self(Met::Operation)
+    }
+
     /// The response's status.
+    #[inline]
     pub fn status(&self) -> Option<StatusCode> {
         match self.0 {
             Met::Response { status, .. } => Some(status),
@@ -60,6 +67,7 @@ impl<'a> Observation<'a> {
     }
 
     /// The failure, if there was no whole response.
+    #[inline]
     pub fn failure(&self) -> Option<&'a Failure> {
         match self.0 {
             Met::Failure(failure) => Some(failure),

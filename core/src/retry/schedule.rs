@@ -5,7 +5,6 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::backoff::up_to;
-use super::observation::Met;
 use super::{Mark, Observation, Policy, StopReason};
 use crate::time::{Time, earliest, nanos};
 
@@ -62,7 +61,7 @@ impl Retry {
             Mark::Done => StopReason::Answered,
             Mark::Permanent => StopReason::Permanent,
             Mark::Transient | Mark::RetryAfter(_) => {
-                return self.after(&Observation(Met::Operation), mark.hint(), now);
+                return self.after(&Observation::of_operation(), mark.hint(), now);
             }
         };
         self.attempts = self.attempts.saturating_add(1);
@@ -124,6 +123,10 @@ impl Retry {
             return Decision::Stop(StopReason::Deadline);
         }
         Decision::Wait(Duration::from_nanos(wait))
+    }
+
+    pub(crate) fn last_backoff(&self) -> Duration {
+        Duration::from_nanos(self.previous)
     }
 
     /// Gives back every attempt, after progress that will not be lost.

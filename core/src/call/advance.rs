@@ -1,0 +1,231 @@
+//! Polling: from the state of a call to its next step.
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use http::header::AUTHORIZATION;
+
+use super::outcome::{Ending, Obstacle};
+use super::{Attempt, Call, EventKind, Flight, Phase, Purpose, RequestBody, Step, Wait, WaitReason};
+use crate::auth::Prepared;
+use crate::failure::{Failure, FailureKind};
+use crate::protect::{Admission, Ask, Denial, Hold, Need, Permit};
+use crate::retry::StopReason;
+use crate::time::{Now, Time, earliest};
+
+/// Every wait ends, even one for an attempt that has no time limit.
+const LONGEST_WATCH: Duration = Duration::from_secs(3600);
+
+impl Call {
+    /// Says what to do next. A timer is all that this needs: a call in a queue looks again every 20 ms.
+    #[inline]
+    pub fn poll(&mut self, now: Now) -> Step {
+        self.advance(now, None)
+    }
+
+    /// As [`poll`](Self::poll), but a call in a queue is woken as soon as its turn comes.
+    #[inline]
+    pub fn poll_with_waker(&mut self, now: Now, waker: &Waker) -> Step {
+        self.advance(now, Some(waker))
+    }
+
+    /// Ends the call for its caller. Attempts in flight are discarded, and count as maybe sent.
+    pub fn cancel(&mut self, now: Now) {
+        self.tick(now);
+        if !matches!(self.phase, Phase::Done(_)) {
+            self.drop_rival();
+            self.abandon();
+            self.fail_locally(FailureKind::Cancelled, StopReason::Cancelled);
+        }
+    }
+
+    #[inline]
+    fn advance(&mut self, now: Now, waker: Option<&Waker>) -> Step {
+        let now = self.tick(now);
+        loop {
+            if let Some(discard) = self.discard.take() {
+                self.discard = self.extras.as_mut().and_then(|extras| extras.second_discard.take());
+                return Step::Discard(discard);
+            }
+            // Each arm gives a step, or changes the phase.
+            let step = match self.phase {
+                Phase::Done(reason) => return Step::Done(self.outcome(reason)),
+                Phase::Ready(at, purpose, reason) => self.launch(at, purpose, reason, now, waker),
+                Phase::Flying => self.watch(now),
+                Phase::Peeking(_) | Phase::Reading(_) | Phase::Streaming(_) => self.body_step(now),
+            };
+            if let Some(step) = step {
+                return step;
+            }
+        }
+    }
+
+    #[inline]
+    fn launch(&mut self, at: Time, purpose: Purpose, reason: WaitReason, now: Now, waker: Option<&Waker>) -> Option<Step> {
+        if self.now < at {
+            return Some(self.wait(at, reason));
+        }
+        if self.is_past_deadline() {
+            return self.refuse(purpose, FailureKind::Deadline, StopReason::Deadline, None);
+        }
+        if self.extras.is_some()
+            && let Err(step) = self.authorize(now, waker)
+        {
+            return step;
+        }
+        let need = if purpose.is_retry() { Need::Retry } else { Need::Nothing };
+        match self.admit(need, waker) {
+            Admission::Go(permit) => {
+                self.phase = Phase::Flying;
+                Some(self.send(purpose, permit))
+            }
+            Admission::Wait(until, hold) => Some(self.wait(until, wait_reason(hold))),
+            Admission::Deny(denial) => self.deny(purpose, *denial),
+        }
+    }
+
+    #[inline]
+    fn admit(&mut self, need: Need, waker: Option<&Waker>) -> Admission {
+        self.gate.admit(&Ask { need, now: self.now, deadline: self.retry.deadline(), waker, seed: !self.id })
+    }
+
+    /// Puts the right credentials on the request, or gives what must happen first.
+    fn authorize(&mut self, now: Now, waker: Option<&Waker>) -> Result<(), Option<Step>> {
+        let Some(extras) = self.extras.as_deref_mut() else { return Ok(()) };
+        let origin = self.gate.scope().origin.as_ref().or(extras.origin.as_ref());
+        let (Some(auth), Some(origin)) = (&mut extras.auth, origin) else { return Ok(()) };
+        let returned = extras.credentials_dropped && self.options.credentials().is_some_and(|own| own.covers(origin));
+        let callers_own = !extras.authorized && self.request.headers.contains_key(AUTHORIZATION);
+        if returned || callers_own {
+            return Ok(());
+        }
+        let failure = match auth.prepare(origin, &self.request, now, self.plan.fetches_tokens, waker) {
+            Prepared::Ready(value) => {
+                self.request.headers.remove(AUTHORIZATION);
+                extras.authorized = value.is_some();
+                match value.map(|value| self.request.headers.try_insert(AUTHORIZATION, value)) {
+                    Some(Err(full)) => Failure::not_sent(FailureKind::InvalidRequest).with_source(full),
+                    _ => return Ok(()),
+                }
+            }
+            Prepared::Fetch(job) => return Err(Some(Step::Fetch(job))),
+            Prepared::Wait(until) => {
+                // A place in a queue that is kept through a refresh would be served and go unused.
+                self.gate.leave();
+                let until = self.retry.deadline().map_or(until, |deadline| deadline.min(until));
+                return Err(Some(self.wait(until, WaitReason::Token)));
+            }
+            Prepared::Failed(failure) => failure,
+        };
+        self.ending = Ending::Failure(failure.redacted(self.options.redactor()));
+        self.finish(StopReason::Permanent);
+        Err(None)
+    }
+
+    #[inline]
+    fn send(&mut self, purpose: Purpose, permit: Permit) -> Step {
+        self.requests = self.requests.saturating_add(1);
+        self.attempts = self.attempts.saturating_add((purpose == Purpose::First || purpose.is_retry()).into());
+        self.body_intact = !self.has_body || self.plan.request_body != RequestBody::OneShot;
+        self.announced = None;
+        let transition = permit.transition();
+        let flight = Flight::new(self.requests, purpose, permit, self.now);
+        let excused = self.has_body && self.plan.request_body != RequestBody::InMemory;
+        let expiry = self.expiry(&flight);
+        let attempt = Attempt {
+            id: self.attempt_id(flight.number),
+            purpose,
+            has_body: self.has_body,
+            response_timeout: self.retry.policy().response_timeout(self.idempotent),
+            firm_expiry: if excused { self.firm_expiry(&flight) } else { expiry },
+            default_deadline: expiry,
+        };
+        match purpose {
+            Purpose::Hedge => self.extras().rival = Some(flight),
+            _ => self.flight = Some(flight),
+        }
+        if let Some(change) = transition {
+            self.emit(EventKind::Circuit(change));
+        }
+        self.emit(EventKind::Attempt(&attempt));
+        Step::Send(attempt)
+    }
+
+    /// Looks after the attempts in flight: ends one that is out of time, or races one that is slow.
+    fn watch(&mut self, now: Now) -> Option<Step> {
+        let rival = self.extras.as_ref().and_then(|extras| extras.rival.as_ref());
+        let expiry = self.flight.iter().chain(rival).filter_map(|flight| Some((self.expiry(flight)?, flight.number))).min();
+        if let Some((_, number)) = expiry.filter(|(at, _)| *at <= self.now) {
+            self.time_out(number, now);
+            return None;
+        }
+        let mut hedge_at = self.hedge_at();
+        if hedge_at.take_if(|at| *at <= self.now).is_some() {
+            self.flight.iter_mut().for_each(|flight| flight.raced = true);
+            if let Admission::Go(permit) = self.admit(Need::Hedge, None) {
+                self.extras().hedges += 1;
+                return Some(self.send(Purpose::Hedge, permit));
+            }
+        }
+        let until = earliest(expiry.map(|(at, _)| at), hedge_at).unwrap_or(self.now + LONGEST_WATCH);
+        Some(Step::Wait(Wait { from: self.now, until, reason: WaitReason::Response }))
+    }
+
+    fn hedge_at(&self) -> Option<Time> {
+        let (hedge, flight) = (self.options.hedge()?, self.flight.as_ref()?);
+        let made = self.extras.as_ref().map_or(0, |extras| extras.hedges);
+        let may = self.plan.hedges && self.idempotent && !flight.raced && made < hedge.most();
+        let replays = !self.has_body || self.plan.request_body != RequestBody::OneShot;
+        (may && replays).then(|| flight.began + hedge.delay())
+    }
+
+    /// Ends an attempt that its driver has let run past its time.
+    pub(super) fn time_out(&mut self, number: u32, now: Now) {
+        self.queue_discard(number, false);
+        self.on_failure(self.attempt_id(number), Failure::maybe_sent(FailureKind::AttemptTimeout), now);
+    }
+
+    fn wait(&mut self, until: Time, reason: WaitReason) -> Step {
+        let wait = Wait { from: self.now, until, reason };
+        if self.announced.replace(reason) != Some(reason) {
+            self.emit(EventKind::Wait(&wait));
+        }
+        Step::Wait(wait)
+    }
+
+    fn deny(&mut self, purpose: Purpose, denial: Denial) -> Option<Step> {
+        let (kind, reason, obstacle) = match denial {
+            Denial::Open(open) => (FailureKind::CircuitOpen, StopReason::CircuitOpen, Some(Obstacle::Circuit(open))),
+            Denial::Held(Hold::Budget, wait) => (FailureKind::LocalLimit, StopReason::BudgetExhausted, wait.map(Obstacle::Wait)),
+            Denial::Held(_, wait) => (FailureKind::LocalLimit, StopReason::LocalLimit, wait.map(Obstacle::Wait)),
+        };
+        self.refuse(purpose, kind, reason, obstacle)
+    }
+
+    /// Ends the call because its next request may not go. A retry keeps its last real result.
+    fn refuse(&mut self, purpose: Purpose, kind: FailureKind, reason: StopReason, obstacle: Option<Obstacle>) -> Option<Step> {
+        self.extras().obstacle = obstacle.map(Arc::new);
+        if purpose.is_retry() {
+            self.finish(reason);
+        } else {
+            self.fail_locally(kind, reason);
+        }
+        None
+    }
+
+    fn fail_locally(&mut self, kind: FailureKind, reason: StopReason) {
+        let sent = self.history.any_effect();
+        self.ending = Ending::Failure(if sent { Failure::maybe_sent(kind) } else { Failure::not_sent(kind) });
+        self.finish(reason);
+    }
+}
+
+fn wait_reason(hold: Hold) -> WaitReason {
+    match hold {
+        Hold::Pause => WaitReason::Pause,
+        Hold::Budget => WaitReason::Budget,
+        Hold::Slot => WaitReason::Slot,
+        Hold::Rate => WaitReason::RateLimit,
+    }
+}

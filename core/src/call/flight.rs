@@ -1,0 +1,199 @@
+//! A request from when it is sent until it is in the history.
+
+use std::time::Duration;
+
+use http::StatusCode;
+
+use super::{AttemptId, Call, Discard, EventKind, Purpose, Record};
+use crate::failure::{Delivery, Failure, FailureKind};
+use crate::protect::{Permit, Report};
+use crate::retry::Observation;
+use crate::time::{Time, earliest};
+use crate::transfer::Cap;
+
+#[derive(Debug)]
+pub(super) struct Flight {
+    pub(super) number: u32,
+    pub(super) purpose: Purpose,
+    pub(super) began: Time,
+    pub(super) permit: Permit,
+    pub(super) status: Option<StatusCode>,
+    /// Whether the server said that it did not act.
+    pub(super) declined: bool,
+    /// What the head showed, until the guards are told: success for the budget, failure for the breaker.
+    pub(super) verdict: Option<(bool, bool)>,
+    /// Whether its one chance of a hedge has gone.
+    pub(super) raced: bool,
+    pub(super) upload_nanos: u64,
+    pub(super) sent: u64,
+    pub(super) received: u64,
+}
+
+impl Flight {
+    #[inline]
+    pub(super) fn new(number: u32, purpose: Purpose, permit: Permit, now: Time) -> Self {
+        Self {
+            number,
+            purpose,
+            began: now,
+            permit,
+            status: None,
+            declined: false,
+            verdict: None,
+            raced: purpose == Purpose::Hedge,
+            upload_nanos: 0,
+            sent: 0,
+            received: 0,
+        }
+    }
+
+    #[inline]
+    pub(super) fn record(&self, failure: Option<Failure>, now: Time) -> Record {
+        let not_sent = failure.as_ref().is_some_and(|failure| failure.delivery() == Delivery::NotSent);
+        Record {
+            number: self.number,
+            purpose: self.purpose,
+            status: self.status,
+            effect: !self.declined && !not_sent,
+            failure,
+            began: self.began,
+            ended: now,
+            next_at: None,
+            sent: self.sent,
+            received: self.received,
+        }
+    }
+}
+
+impl Call {
+    /// Makes the attempt `id` the one in `self.flight`, or says that it is not in flight.
+    #[inline]
+    pub(super) fn focus(&mut self, id: AttemptId) -> bool {
+        let is_it = |flight: &Option<Flight>| id.call == self.id && flight.as_ref().is_some_and(|f| f.number == id.number);
+        if is_it(&self.flight) {
+            return true;
+        }
+        let Some(extras) = self.extras.as_mut().filter(|extras| is_it(&extras.rival)) else { return false };
+        std::mem::swap(&mut self.flight, &mut extras.rival);
+        true
+    }
+
+    #[inline]
+    pub(super) fn has_rival(&self) -> bool {
+        self.extras.as_ref().is_some_and(|extras| extras.rival.is_some())
+    }
+
+    /// Carries on with the other attempt of a race, after this one has landed.
+    pub(super) fn promote_rival(&mut self) {
+        self.flight = self.extras().rival.take();
+    }
+
+    /// Abandons the other attempt of a race, which then proves nothing.
+    #[inline]
+    pub(super) fn drop_rival(&mut self) {
+        if let Some(rival) = self.extras.as_mut().and_then(|extras| extras.rival.take()) {
+            let winner = self.flight.replace(rival);
+            self.abandon();
+            self.flight = winner;
+        }
+    }
+
+    pub(super) fn abandon(&mut self) {
+        self.discard_flight(false);
+        self.land(Some(Failure::maybe_sent(FailureKind::Cancelled)), Report::default());
+    }
+
+    /// When the attempt ends whatever happens. The default deadline may still be put off.
+    #[inline]
+    pub(super) fn firm_expiry(&self, flight: &Flight) -> Option<Time> {
+        self.retry.interrupt_at(flight.began)
+    }
+
+    #[inline]
+    pub(super) fn expiry(&self, flight: &Flight) -> Option<Time> {
+        // The default deadline is no reason to interrupt an operation of unknown length.
+        earliest(self.firm_expiry(flight), self.retry.deadline().filter(|_| self.origin().is_some()))
+    }
+
+    /// Tells the guards what the attempt's head showed, if they have not been told.
+    #[inline]
+    pub(super) fn report_head(&mut self, streaming: bool) {
+        let Some(flight) = &mut self.flight else { return };
+        let (headers, status) = (&self.request.headers, flight.status);
+        // The breaker has judged the response already, and keeps only its status.
+        let met = status.map_or_else(Observation::of_operation, |status| Observation::of_response(status, headers));
+        let report = flight.verdict.take().map_or_else(Report::default, |(succeeded, failed)| Report {
+            succeeded: Some(succeeded),
+            proof: Some(failed.then_some(met)),
+        });
+        if let Some(change) = self.gate.settle(&mut flight.permit, report, streaming, self.now) {
+            self.emit(EventKind::Circuit(change));
+        }
+    }
+
+    /// Ends an attempt that got its response, or an operation's result.
+    #[inline]
+    pub(super) fn land_answered(&mut self) {
+        self.report_head(false);
+        self.write_record(None);
+    }
+
+    /// Ends an attempt with this report to the guards, in place of what its head showed.
+    pub(super) fn land(&mut self, failure: Option<Failure>, report: Report<'_>) {
+        let Some(flight) = &mut self.flight else { return };
+        if let Some(change) = self.gate.settle(&mut flight.permit, report, false, self.now) {
+            self.emit(EventKind::Circuit(change));
+        }
+        self.write_record(failure);
+    }
+
+    #[inline]
+    fn write_record(&mut self, failure: Option<Failure>) {
+        let Some(flight) = self.flight.take() else { return };
+        self.history.push(flight.record(failure, self.now), self.options.0.history);
+        if let Some(record) = self.history.last() {
+            self.emit(EventKind::AttemptEnded(record));
+        }
+    }
+
+    pub(super) fn discard_flight(&mut self, drain: bool) {
+        if let Some(number) = self.flight.as_ref().map(|flight| flight.number) {
+            self.queue_discard(number, drain);
+        }
+    }
+
+    pub(super) fn queue_discard(&mut self, number: u32, drain: bool) {
+        let (bytes, time) = self.options.drain();
+        let until = self.retry.deadline().map_or(self.now + time, |deadline| deadline.min(self.now + time));
+        let discard = Discard { id: self.attempt_id(number), drain: drain.then_some((Cap::new(bytes), until)) };
+        match self.discard {
+            None => self.discard = Some(discard),
+            Some(_) => self.extras().second_discard = Some(discard),
+        }
+    }
+
+    /// Says how much of a request's body has been written, and how long that has taken in all.
+    ///
+    /// Unless the body is in memory, that time does not count against the default deadline. Report
+    /// it before each poll that finds the attempt in flight, and before its result.
+    pub fn on_upload(&mut self, id: AttemptId, bytes: u64, took: Duration) {
+        let racing = self.has_rival();
+        if !self.focus(id) {
+            return;
+        }
+        let Some(flight) = &mut self.flight else { return };
+        let took = crate::time::nanos(took).max(flight.upload_nanos);
+        let more = took - std::mem::replace(&mut flight.upload_nanos, took);
+        flight.sent = bytes;
+        // Two uploads that race take the same time, which is excused once.
+        if self.plan.request_body != super::RequestBody::InMemory && !(racing && flight.purpose == Purpose::Hedge) {
+            self.retry.excuse(Duration::from_nanos(more));
+        }
+    }
+
+    /// Says that a [one-shot](super::RequestBody::OneShot) body can still be sent whole: none of it
+    /// was read, or all that was read has been kept. Say so before reporting each attempt's result.
+    pub fn on_body_intact(&mut self) {
+        self.body_intact = true;
+    }
+}

@@ -1,0 +1,145 @@
+//! What each of a call's requests met.
+
+use std::fmt;
+use std::time::Duration;
+
+use http::StatusCode;
+
+use super::Purpose;
+use crate::failure::Failure;
+use crate::time::Time;
+
+/// One request that has ended. It has both a status and a failure if its body failed, and neither if
+/// it was a run of an operation that is not HTTP.
+#[derive(Debug, Clone)]
+pub struct Record {
+    pub(super) number: u32,
+    pub(super) purpose: Purpose,
+    pub(super) status: Option<StatusCode>,
+    pub(super) failure: Option<Failure>,
+    pub(super) effect: bool,
+    pub(super) began: Time,
+    pub(super) ended: Time,
+    /// The end of the wait that was set after it.
+    pub(super) next_at: Option<Time>,
+    pub(super) sent: u64,
+    pub(super) received: u64,
+}
+
+impl Record {
+    /// Its place among the call's requests, from 1.
+    pub fn number(&self) -> u32 {
+        self.number
+    }
+
+    /// Why it was sent.
+    pub fn purpose(&self) -> Purpose {
+        self.purpose
+    }
+
+    /// The response's status, if a head arrived.
+    pub fn status(&self) -> Option<StatusCode> {
+        self.status
+    }
+
+    /// What went wrong. The loser of a hedge reads as cancelled.
+    pub fn failure(&self) -> Option<&Failure> {
+        self.failure.as_ref()
+    }
+
+    /// Whether the server may have acted on it.
+    pub fn may_have_taken_effect(&self) -> bool {
+        self.effect
+    }
+
+    /// How long it took, with as much of the body as was read.
+    pub fn duration(&self) -> Duration {
+        self.ended.since(self.began)
+    }
+
+    /// The backoff or hinted wait that was set after it, if the call went on.
+    pub fn wait(&self) -> Option<Duration> {
+        self.next_at.map(|at| at.since(self.ended))
+    }
+
+    /// The bytes of the request's body that the driver reported.
+    pub fn bytes_sent(&self) -> u64 {
+        self.sent
+    }
+
+    /// The bytes of the response's body that the driver reported, after decoding.
+    pub fn bytes_received(&self) -> u64 {
+        self.received
+    }
+}
+
+impl fmt::Display for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.status, &self.failure) {
+            (Some(status), Some(failure)) => write!(f, "{}, then {failure}", status.as_u16()),
+            (Some(status), None) => write!(f, "{}", Status(status)),
+            (None, Some(failure)) => failure.fmt(f),
+            (None, None) => f.write_str("ran"),
+        }
+    }
+}
+
+/// A status with its usual phrase, if it has one.
+pub(super) struct Status(pub(super) StatusCode);
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.0.as_u16())?;
+        self.0.canonical_reason().map_or(Ok(()), |phrase| write!(f, " {phrase}"))
+    }
+}
+
+/// The latest records. The last is kept inline, so a call with one request allocates nothing.
+#[derive(Debug, Clone, Default)]
+pub(super) struct History {
+    earlier: Vec<Record>,
+    last: Option<Record>,
+    /// Whether any request before the last, remembered or not, may have taken effect.
+    earlier_effect: bool,
+}
+
+impl History {
+    #[inline]
+    pub(super) fn push(&mut self, record: Record, most: usize) {
+        if let Some(previous) = self.last.replace(record) {
+            self.shelve(previous, most);
+        }
+    }
+
+    fn shelve(&mut self, record: Record, most: usize) {
+        self.earlier_effect |= record.effect;
+        // Most calls retry once or twice, and many may be waiting at once.
+        self.earlier.reserve_exact(usize::from(self.earlier.len() < 2));
+        self.earlier.push(record);
+        if self.earlier.len() >= most {
+            self.earlier.remove(0);
+        }
+    }
+
+    #[inline]
+    pub(super) fn last(&self) -> Option<&Record> {
+        self.last.as_ref()
+    }
+
+    pub(super) fn last_mut(&mut self) -> Option<&mut Record> {
+        self.last.as_mut()
+    }
+
+    pub(super) fn iter(&self) -> impl DoubleEndedIterator<Item = &Record> {
+        self.earlier.iter().chain(&self.last)
+    }
+
+    pub(super) fn earlier_effect(&self) -> bool {
+        self.earlier_effect
+    }
+
+    #[inline]
+    pub(super) fn any_effect(&self) -> bool {
+        self.earlier_effect || self.last.as_ref().is_some_and(|last| last.effect)
+    }
+}

@@ -1,0 +1,183 @@
+//! How a call ended.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::StatusCode;
+
+use super::history::{History, Status};
+use super::{AttemptId, Record};
+use crate::failure::Failure;
+use crate::protect::OpenCircuit;
+use crate::redirect::Refusal;
+use crate::retry::StopReason;
+
+/// How a call ended: why it stopped, what each request met, and whether it may have taken effect.
+#[derive(Debug, Clone)]
+pub struct Outcome {
+    pub(super) reason: StopReason,
+    pub(super) ending: Ending,
+    pub(super) history: History,
+    pub(super) attempts: u32,
+    pub(super) requests: u32,
+    pub(super) hint: Option<Duration>,
+    pub(super) obstacle: Option<Arc<Obstacle>>,
+    pub(super) elapsed_nanos: u64,
+}
+
+/// The latest real result.
+#[derive(Debug, Clone, Default)]
+pub(super) enum Ending {
+    /// An operation's own result, which its driver holds, or nothing yet.
+    #[default]
+    Result,
+    Response(AttemptId, StatusCode),
+    Failure(Failure),
+}
+
+/// What stood in the way of the next request.
+#[derive(Debug)]
+pub(super) enum Obstacle {
+    Redirect(Refusal),
+    Circuit(OpenCircuit),
+    Wait(Duration),
+}
+
+impl Outcome {
+    /// Why no further attempt was made.
+    #[inline]
+    pub fn stop_reason(&self) -> StopReason {
+        self.reason
+    }
+
+    /// Whether the call ended in a 2xx that no classifier objected to or, for an operation, in success.
+    pub fn is_success(&self) -> bool {
+        self.reason == StopReason::Answered && self.status().is_none_or(|status| status.is_success())
+    }
+
+    /// The attempt whose response is the call's result, if it ended in one.
+    ///
+    /// Its body is unread, unless the plan had it read, or it was [discarded](super::Discard::drain)
+    /// for a retry that was then refused.
+    #[inline]
+    pub fn response(&self) -> Option<AttemptId> {
+        match self.ending {
+            Ending::Response(id, _) => Some(id),
+            _ => None,
+        }
+    }
+
+    /// That response's status.
+    pub fn status(&self) -> Option<StatusCode> {
+        match self.ending {
+            Ending::Response(_, status) => Some(status),
+            _ => None,
+        }
+    }
+
+    /// The failure that is the call's result, if it ended in one.
+    pub fn failure(&self) -> Option<&Failure> {
+        match &self.ending {
+            Ending::Failure(failure) => Some(failure),
+            _ => None,
+        }
+    }
+
+    /// The attempts made: the first request, and each retry or resume.
+    pub fn attempts(&self) -> u32 {
+        self.attempts
+    }
+
+    /// The requests made: the attempts, and each redirect, replay with new credentials and hedge.
+    pub fn requests(&self) -> u32 {
+        self.requests
+    }
+
+    /// The latest requests, 32 at most by default, in the order in which they ended.
+    pub fn history(&self) -> impl DoubleEndedIterator<Item = &Record> {
+        self.history.iter()
+    }
+
+    /// Whether the server may have acted on any request of this call.
+    pub fn may_have_taken_effect(&self) -> bool {
+        self.history.any_effect()
+    }
+
+    /// Whether it may have acted on a request before the last. If so, a final 404, 409 or 412 may be
+    /// the work of this very call.
+    pub fn earlier_may_have_taken_effect(&self) -> bool {
+        self.history.earlier_effect()
+    }
+
+    /// The wait that the last response asked for, uncapped.
+    pub fn hint(&self) -> Option<Duration> {
+        self.hint
+    }
+
+    /// How long to hold off before calling afresh: the server's hint, or what the budget, breaker,
+    /// rate limit or pause that stopped this call expects, whichever is longer.
+    pub fn suggested_wait(&self) -> Option<Duration> {
+        self.hint.max(match self.obstacle.as_deref() {
+            Some(Obstacle::Circuit(open)) => Some(open.retry_in()),
+            Some(Obstacle::Wait(wait)) => Some(*wait),
+            _ => None,
+        })
+    }
+
+    /// The refusal of a redirect, if that ended the call.
+    pub fn refusal(&self) -> Option<&Refusal> {
+        match self.obstacle.as_deref() {
+            Some(Obstacle::Redirect(refusal)) => Some(refusal),
+            _ => None,
+        }
+    }
+
+    /// The breaker's refusal, if that ended the call.
+    pub fn open_circuit(&self) -> Option<&OpenCircuit> {
+        match self.obstacle.as_deref() {
+            Some(Obstacle::Circuit(open)) => Some(open),
+            _ => None,
+        }
+    }
+
+    /// How long the call took.
+    pub fn elapsed(&self) -> Duration {
+        Duration::from_nanos(self.elapsed_nanos)
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.ending {
+            Ending::Response(_, status) => Status(*status).fmt(f)?,
+            Ending::Failure(failure) => failure.fmt(f)?,
+            Ending::Result if self.is_success() => f.write_str("succeeded")?,
+            Ending::Result => f.write_str("failed")?,
+        }
+        // Running out of time must not hide what the server was really saying.
+        let is_other = |record: &&Record| {
+            record.failure().map(Failure::kind) != self.failure().map(Failure::kind) || record.status() != self.status()
+        };
+        if let Some(other) = self.history().rev().filter(|record| record.wait().is_some()).find(is_other) {
+            write!(f, " (earlier: {other})")?;
+        }
+        match self.attempts {
+            0 => f.write_str("; nothing was sent")?,
+            1 if self.reason == StopReason::Answered => {}
+            1 => f.write_str("; stopped after 1 attempt")?,
+            attempts if self.reason == StopReason::Answered => write!(f, " after {attempts} attempts")?,
+            attempts => write!(f, "; stopped after {attempts} attempts")?,
+        }
+        match self.obstacle.as_deref() {
+            Some(Obstacle::Redirect(refusal)) => write!(f, ": {refusal}")?,
+            Some(Obstacle::Circuit(open)) => write!(f, ": the circuit is {open}")?,
+            _ if self.reason == StopReason::Answered => {}
+            _ => write!(f, ": {}", self.reason)?,
+        }
+        match self.suggested_wait().filter(|_| self.open_circuit().is_none()) {
+            Some(wait) => write!(f, "; try again in {wait:.1?}"),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! The pacing retry budget.
+
+use std::time::Duration;
+
+use super::{WHOLE_TOKEN, time_for};
+use crate::Invalid;
+use crate::invalid::require;
+use crate::time::Time;
+
+/// Traffic counts as recent for one to two of these.
+const RECENT_NANOS: u64 = 10_000_000_000;
+
+/// Tokens that retries must pay for. A retry that finds none queues, rather than fails.
+///
+/// In an outage, retries trickle out at the refill rate. On recovery each one that succeeds pays for
+/// two more, so they ramp up like TCP's slow start.
+///
+/// ```
+/// use redial_core::{protect::Budget, time::Time};
+/// use std::time::Duration;
+///
+/// let mut budget = Budget::new().reserve(1);
+/// assert!(budget.try_spend(Time::ZERO));
+/// assert!(!budget.try_spend(Time::ZERO));
+/// assert!(budget.try_spend(Time::ZERO + Duration::from_millis(250)));
+/// ```
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Budget {
+    reserve: f64,
+    refill: f64,
+    retry_earns: f64,
+    success_earns: f64,
+    max_queue_time: Duration,
+
+    tokens: f64,
+    updated: Time,
+    /// What successes earned in this window and the one before. It bounds the surplus.
+    earned: [f64; 2],
+    window: Time,
+    /// Whether the latest retry to finish failed, and for how long that has been so in all.
+    failing: bool,
+    failing_nanos: u64,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self {
+            reserve: 10.0,
+            refill: 4.0,
+            retry_earns: 2.0,
+            success_earns: 0.1,
+            max_queue_time: Duration::from_secs(5),
+            tokens: 10.0,
+            updated: Time::ZERO,
+            earned: [0.0; 2],
+            window: Time::ZERO,
+            failing: false,
+            failing_nanos: 0,
+        }
+    }
+}
+
+impl Budget {
+    /// A budget with the default settings.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The tokens to start with, and the level that time alone refills to. The default is 10.
+    pub fn reserve(self, tokens: u32) -> Self {
+        Self { reserve: tokens.into(), tokens: tokens.into(), ..self }
+    }
+
+    /// The tokens regained each second, up to the reserve. The default is 4.
+    pub fn refill(self, per_second: f64) -> Self {
+        Self { refill: per_second, ..self }
+    }
+
+    /// The tokens that a retry which succeeds earns. The default is 2.
+    pub fn retry_earns(self, tokens: f64) -> Self {
+        Self { retry_earns: tokens, ..self }
+    }
+
+    /// The tokens that any other success earns. The default is 0.1.
+    pub fn success_earns(self, tokens: f64) -> Self {
+        Self { success_earns: tokens, ..self }
+    }
+
+    /// How long one call may queue in all, counted only while the latest retry to finish failed.
+    /// The default is 5 s. With zero, a retry that finds no token is refused.
+    pub fn max_queue_time(self, most: Duration) -> Self {
+        Self { max_queue_time: most, ..self }
+    }
+
+    /// Takes a token, if there is one.
+    pub fn try_spend(&mut self, now: Time) -> bool {
+        self.advance(now);
+        let paid = self.tokens >= WHOLE_TOKEN;
+        self.tokens -= f64::from(u8::from(paid));
+        paid
+    }
+
+    /// Records an attempt that has finished.
+    #[inline]
+    pub fn record(&mut self, was_retry: bool, succeeded: bool, now: Time) {
+        self.advance(now);
+        if was_retry {
+            self.failing = !succeeded;
+        }
+        if succeeded {
+            let earns = if was_retry { self.retry_earns } else { self.success_earns };
+            self.tokens += earns;
+            self.earned[0] += earns;
+        }
+    }
+
+    /// The tokens in hand.
+    pub fn tokens(&mut self, now: Time) -> f64 {
+        self.advance(now);
+        self.tokens.max(0.0)
+    }
+
+    #[inline]
+    fn advance(&mut self, now: Time) {
+        let nanos = now.nanos_since(self.updated);
+        self.updated = self.updated.max(now);
+        if self.failing {
+            self.failing_nanos = self.failing_nanos.saturating_add(nanos);
+        }
+        if self.tokens < self.reserve {
+            self.tokens = (self.tokens + nanos as f64 * 1e-9 * self.refill).min(self.reserve);
+        }
+        let age = now.nanos_since(self.window);
+        if age >= RECENT_NANOS {
+            self.earned = [0.0, if age < 2 * RECENT_NANOS { self.earned[0] } else { 0.0 }];
+            self.window = now;
+            self.tokens = self.tokens.min(self.reserve + self.earned[1]);
+        }
+    }
+
+    /// Takes back a token that paid for nothing.
+    pub(super) fn refund(&mut self) {
+        self.tokens = (self.tokens + 1.0).min(self.reserve + self.earned[0] + self.earned[1]);
+    }
+
+    /// How long time alone takes to bring `tokens` tokens.
+    pub(super) fn time_until(&self, tokens: usize) -> Duration {
+        time_for(tokens as f64 - self.tokens, self.refill)
+    }
+
+    /// The clock on which time in the queue is counted. It stands still while retries succeed.
+    pub(super) fn queue_clock(&mut self, now: Time) -> u64 {
+        self.advance(now);
+        self.failing_nanos
+    }
+
+    pub(super) fn queue_limit(&self) -> Duration {
+        self.max_queue_time
+    }
+
+    pub(super) fn is_drained(&mut self, now: Time) -> bool {
+        self.tokens(now) < self.reserve
+    }
+
+    pub(super) fn validate(&self) -> Result<(), Invalid> {
+        require(self.reserve >= 1.0, "budget reserve", "it must be at least 1")?;
+        require(self.refill.is_finite() && self.refill > 0.0, "budget refill", "it must be a number above 0")?;
+        for (name, earns) in [("budget retry_earns", self.retry_earns), ("budget success_earns", self.success_earns)] {
+            require((0.0..=1e9).contains(&earns), name, "it must be a number from 0 to a billion")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,333 @@
+//! One call's way through the guards.
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::guards::{Guards, Resource};
+use super::line::Wakers;
+use super::{Circuit, LimiterContext, OpenCircuit, Pass, Scope, Transition};
+use crate::retry::Observation;
+use crate::time::{Time, earliest, nanos};
+
+/// How soon a waiter looks again when nothing can wake it, and when something should.
+const RECHECK: Duration = Duration::from_millis(20);
+const RECHECK_WITH_WAKER: Duration = Duration::from_secs(1);
+
+/// What an attempt needs from the budget.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Need {
+    Nothing,
+    /// A token, for which it will queue.
+    Retry,
+    /// A token and everything else at once, or it does not go.
+    Hedge,
+}
+
+#[derive(Debug)]
+pub(crate) struct Ask<'a> {
+    pub(crate) need: Need,
+    pub(crate) now: Time,
+    pub(crate) deadline: Option<Time>,
+    pub(crate) waker: Option<&'a Waker>,
+    /// Sets this call's place in the release from a pause.
+    pub(crate) seed: u64,
+}
+
+#[derive(Debug)]
+pub(crate) enum Admission {
+    Go(Permit),
+    Wait(Time, Hold),
+    Deny(Box<Denial>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Hold {
+    Pause,
+    Budget,
+    Slot,
+    Rate,
+}
+
+#[derive(Debug)]
+pub(crate) enum Denial {
+    Open(OpenCircuit),
+    /// The guard that would not let the attempt go in time, and when it might.
+    Held(Hold, Option<Duration>),
+}
+
+/// What an attempt holds while it is in flight. It must go back to [`Gate::settle`].
+#[derive(Debug, Default)]
+pub(crate) struct Permit {
+    pass: Option<Pass>,
+    slot: bool,
+    retry: bool,
+}
+
+/// What an attempt showed about the server.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Report<'a> {
+    /// For the budget: whether it succeeded, or `None` if it showed neither.
+    pub(crate) succeeded: Option<bool>,
+    /// For the breaker: the failure or the lack of one, or `None` if it proved nothing.
+    pub(crate) proof: Option<Option<Observation<'a>>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Gate {
+    scope: Arc<Scope>,
+    /// The line that this call waits in, and its ticket.
+    place: Option<(Resource, u64)>,
+    has: [bool; 3],
+    /// The budget's queue clock when this call last looked, and how much of it the call has used.
+    queue_clock: u64,
+    queued: u64,
+    /// The end of the pause that held this call.
+    paused: Time,
+}
+
+impl Gate {
+    #[inline]
+    pub(crate) fn new(scope: Arc<Scope>) -> Self {
+        Self { scope, place: None, has: [false; 3], queue_clock: 0, queued: 0, paused: Time::ZERO }
+    }
+
+    #[inline]
+    pub(crate) fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
+    /// Moves to another origin's guards. Time spent queueing stays spent.
+    pub(crate) fn move_to(&mut self, scope: Arc<Scope>) {
+        self.leave();
+        (self.scope, self.paused) = (scope, Time::ZERO);
+    }
+
+    #[inline]
+    pub(crate) fn admit(&mut self, ask: &Ask<'_>) -> Admission {
+        if ask.need == Need::Nothing && !self.scope.guards_every_attempt {
+            return Admission::Go(Permit::default());
+        }
+        let admission = self.ask_guards(ask);
+        match admission {
+            Admission::Deny(_) => self.leave(),
+            Admission::Wait(..) if ask.need == Need::Hedge => self.leave(),
+            _ => {}
+        }
+        admission
+    }
+
+    fn ask_guards(&mut self, ask: &Ask<'_>) -> Admission {
+        let scope = self.scope.clone();
+        let Some(limiter) = &scope.protection.limiter else {
+            return scope.with(ask.now, |guards, wakers| {
+                self.gather(guards, wakers, ask).unwrap_or_else(|| self.pass(guards, ask))
+            });
+        };
+        if let Some(held) = scope.with(ask.now, |guards, wakers| self.gather(guards, wakers, ask)) {
+            return held;
+        }
+        match limiter.try_acquire(&LimiterContext { key: &scope.name, now: ask.now }) {
+            Ok(()) => scope.with(ask.now, |guards, _| self.pass(guards, ask)),
+            Err(Duration::MAX) => deny(Hold::Rate, None),
+            Err(wait) => wait_or_deny(ask.now + wait.max(Duration::from_millis(1)), Hold::Rate, ask),
+        }
+    }
+
+    /// Collects all that the attempt needs, or says what holds it.
+    #[inline]
+    fn gather(&mut self, guards: &mut Guards, wakers: &mut Wakers, ask: &Ask<'_>) -> Option<Admission> {
+        if let Some(Err(open)) = guards.breaker.as_ref().map(|breaker| breaker.check(ask.now)) {
+            return Some(Admission::Deny(Box::new(Denial::Open(open))));
+        }
+        if guards.pause.is_some()
+            && let Some(held) = self.sit_out_pause(guards, wakers, ask)
+        {
+            return Some(held);
+        }
+        if let Some((resource, ticket)) = self.place {
+            // This call is awake, so it need not be woken if it is served now.
+            guards.lines[resource as usize].set_waker(ticket, None, wakers);
+        }
+        guards.serve(wakers);
+        let needed = [ask.need != Need::Nothing, guards.max_in_flight.is_some(), guards.rate_limit.is_some()];
+        for resource in [Resource::Budget, Resource::Slot, Resource::Rate] {
+            let at = resource as usize;
+            if needed[at] && !self.has[at] {
+                let first_try = self.place.is_none() && guards.try_take(resource, ask.now);
+                if !first_try && let Some(held) = self.queue(resource, guards, wakers, ask) {
+                    return Some(held);
+                }
+                self.has[at] = true;
+            }
+        }
+        None
+    }
+
+    fn sit_out_pause(&mut self, guards: &mut Guards, wakers: &mut Wakers, ask: &Ask<'_>) -> Option<Admission> {
+        let pause = guards.pause.as_ref()?;
+        self.paused = pause.until(ask.now).unwrap_or(self.paused);
+        if self.paused == Time::ZERO {
+            return None;
+        }
+        let spread = Rng::with_seed(ask.seed).f64() * nanos(pause.release_spread()) as f64;
+        let release = self.paused.plus_nanos(spread as u64);
+        // The spread is ours, and no reason to miss a deadline.
+        let release = if ask.deadline.is_some_and(|deadline| release >= deadline) { self.paused } else { release };
+        if release <= ask.now {
+            return None;
+        }
+        // Tokens gathered before the pause would all be spent at its end, in one burst.
+        self.give_up(guards, wakers);
+        let fails_fast = guards.rate_limit.as_ref().is_some_and(|limit| !limit.waits());
+        Some(match fails_fast && ask.need == Need::Nothing {
+            true => deny(Hold::Pause, Some(release.since(ask.now))),
+            false => wait_or_deny(release, Hold::Pause, ask),
+        })
+    }
+
+    /// Joins or stays in the line for `resource`. `None` means that this call has been served.
+    fn queue(&mut self, resource: Resource, guards: &mut Guards, wakers: &mut Wakers, ask: &Ask<'_>) -> Option<Admission> {
+        let (at, now) = (resource as usize, ask.now);
+        let hold = [Hold::Budget, Hold::Slot, Hold::Rate][at];
+        let behind_all = guards.time_until(resource, guards.lines[at].len() + 1);
+        let mut patience = None;
+        if let (Resource::Budget, Some(budget)) = (resource, &mut guards.budget) {
+            let clock = budget.queue_clock(now);
+            self.queued += if self.place.is_some() { clock - self.queue_clock } else { 0 };
+            self.queue_clock = clock;
+            patience = Some(nanos(budget.queue_limit()).saturating_sub(self.queued));
+        }
+        let ticket = match self.place {
+            Some((_, ticket)) if !guards.lines[at].is_waiting(ticket) => {
+                self.place = None;
+                return None;
+            }
+            _ if patience == Some(0) || ask.need == Need::Hedge => return Some(deny(hold, behind_all)),
+            Some((_, ticket)) => ticket,
+            None => {
+                let too_late = ask.deadline.zip(behind_all).is_some_and(|(deadline, wait)| now + wait >= deadline);
+                let fails_fast = guards.rate_limit.as_ref().is_some_and(|limit| !limit.waits());
+                // Only the rate limit's turn is certain: successes may refill the budget at any time.
+                if resource == Resource::Rate && (too_late || fails_fast) {
+                    return Some(deny(hold, behind_all));
+                }
+                guards.lines[at].join()
+            }
+        };
+        self.place = Some((resource, ticket));
+        guards.lines[at].set_waker(ticket, ask.waker, wakers);
+        let recheck = now + if ask.waker.is_some() { RECHECK_WITH_WAKER } else { RECHECK };
+        let turn = guards.time_until(resource, 1).filter(|_| guards.lines[at].is_first(ticket)).map(|wait| now + wait);
+        // The queue clock may be standing still, so what is left of it is only the soonest end.
+        let gives_up = patience.map(|left| now.plus_nanos(left.max(nanos(RECHECK))));
+        let until = earliest(earliest(turn, gives_up), ask.deadline).map_or(recheck, |at| at.min(recheck));
+        Some(Admission::Wait(until.max(now.plus_nanos(1)), hold))
+    }
+
+    /// The last step, which may take a probe's slot and so must come after every wait.
+    #[inline]
+    fn pass(&mut self, guards: &mut Guards, ask: &Ask<'_>) -> Admission {
+        match guards.breaker.as_mut().map(|breaker| breaker.admit(ask.now)).transpose() {
+            Ok(pass) => {
+                let [_, slot, _] = std::mem::take(&mut self.has);
+                Admission::Go(Permit { pass, slot, retry: ask.need == Need::Retry })
+            }
+            Err(open) => Admission::Deny(Box::new(Denial::Open(open))),
+        }
+    }
+
+    /// The breaker's refusal, if it is sure still to refuse at `then`.
+    pub(crate) fn closed_at(&self, then: Time, now: Time) -> Option<OpenCircuit> {
+        self.scope.protection.breaker.as_ref()?;
+        self.scope.with(now, |guards, _| {
+            let breaker = guards.breaker.as_ref().filter(|breaker| breaker.circuit(then) == Circuit::Open)?;
+            breaker.check(now).err()
+        })
+    }
+
+    /// Whether the breaker, if there is one, counts this as a failure. It runs the user's rule.
+    #[inline]
+    pub(crate) fn is_failure(&self, met: &Observation<'_>) -> bool {
+        self.scope.protection.breaker.as_ref().is_some_and(|breaker| breaker.is_failure(met))
+    }
+
+    pub(crate) fn pause(&self, hint: Duration, now: Time) {
+        if self.scope.protection.pause.is_some() {
+            self.scope.with(now, |guards, _| guards.pause.iter_mut().for_each(|pause| pause.hold(hint, now)));
+        }
+    }
+
+    /// Tells the guards what an attempt showed, and frees its slot unless it is still `streaming`.
+    #[inline]
+    pub(crate) fn settle(&self, permit: &mut Permit, report: Report<'_>, streaming: bool, now: Time) -> Option<Transition> {
+        let frees_slot = permit.slot && !streaming;
+        if report.succeeded.is_none() && permit.pass.is_none() && !frees_slot {
+            return None;
+        }
+        self.scope.with(now, |guards, wakers| {
+            if frees_slot {
+                permit.slot = false;
+                guards.give_back(Resource::Slot);
+            }
+            if let (Some(budget), Some(succeeded)) = (&mut guards.budget, report.succeeded) {
+                budget.record(permit.retry, succeeded, now);
+            }
+            let (breaker, pass) = (guards.breaker.as_mut()?, permit.pass.take()?);
+            let Some(failure) = report.proof else {
+                breaker.abandon(pass);
+                return None;
+            };
+            let transition = breaker.record(pass, failure, now)?;
+            if transition.to() == Circuit::Open {
+                guards.lines.iter_mut().for_each(|line| line.wake_all(wakers));
+            }
+            Some(transition)
+        })
+    }
+
+    /// Leaves any line, and gives back whatever was gathered for an attempt that will not go.
+    #[inline]
+    pub(crate) fn leave(&mut self) {
+        if self.place.is_some() || self.has != [false; 3] {
+            self.scope.clone().with(Time::ZERO, |guards, wakers| self.give_up(guards, wakers));
+        }
+    }
+
+    fn give_up(&mut self, guards: &mut Guards, wakers: &mut Wakers) {
+        if let Some((resource, ticket)) = self.place.take() {
+            self.has[resource as usize] = !guards.lines[resource as usize].leave(ticket, wakers);
+        }
+        for resource in [Resource::Budget, Resource::Slot, Resource::Rate] {
+            if std::mem::take(&mut self.has[resource as usize]) {
+                guards.give_back(resource);
+            }
+        }
+    }
+}
+
+impl Drop for Gate {
+    #[inline]
+    fn drop(&mut self) {
+        self.leave();
+    }
+}
+
+impl Permit {
+    pub(crate) fn transition(&self) -> Option<Transition> {
+        self.pass.as_ref()?.transition()
+    }
+}
+
+fn deny(hold: Hold, retry_in: Option<Duration>) -> Admission {
+    Admission::Deny(Box::new(Denial::Held(hold, retry_in)))
+}
+
+fn wait_or_deny(until: Time, hold: Hold, ask: &Ask<'_>) -> Admission {
+    match ask.deadline {
+        Some(deadline) if until >= deadline => deny(hold, Some(until.since(ask.now))),
+        _ => Admission::Wait(until, hold),
+    }
+}

@@ -1,0 +1,182 @@
+//! The guards of one origin or key, and the lines of calls that wait for them.
+
+use std::time::Duration;
+
+use super::line::{Line, Wakers};
+use super::{Breaker, Budget, Circuit, Pause, Protection, RateLimit};
+use crate::time::Time;
+
+/// What a call can queue for, in the order in which it does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Resource {
+    Budget,
+    Slot,
+    Rate,
+}
+
+#[derive(Debug)]
+pub(super) struct Guards {
+    pub(super) budget: Option<Budget>,
+    pub(super) breaker: Option<Breaker>,
+    pub(super) rate_limit: Option<RateLimit>,
+    pub(super) pause: Option<Pause>,
+    pub(super) max_in_flight: Option<u32>,
+    in_flight: u32,
+    pub(super) lines: [Line; 3],
+    /// The latest time that any call has told of. A call that is dropped tells none.
+    pub(super) latest: Time,
+}
+
+impl Guards {
+    pub(super) fn new(protection: &Protection) -> Self {
+        Self {
+            budget: protection.budget.clone(),
+            breaker: protection.breaker.clone(),
+            rate_limit: protection.rate_limit.clone(),
+            pause: protection.pause.clone(),
+            max_in_flight: protection.max_in_flight,
+            in_flight: 0,
+            lines: Default::default(),
+            latest: Time::ZERO,
+        }
+    }
+
+    /// Takes one of `resource` if it is free and nobody is waiting for it.
+    #[inline]
+    pub(super) fn try_take(&mut self, resource: Resource, now: Time) -> bool {
+        self.lines[resource as usize].len() == 0
+            && match resource {
+                Resource::Budget => self.budget.as_mut().is_none_or(|budget| budget.try_spend(now)),
+                Resource::Slot => take_slot(&mut self.in_flight, self.max_in_flight),
+                Resource::Rate => self.rate_limit.as_mut().is_none_or(|limit| limit.try_acquire(now).is_ok()),
+            }
+    }
+
+    pub(super) fn give_back(&mut self, resource: Resource) {
+        match resource {
+            Resource::Budget => self.budget.iter_mut().for_each(Budget::refund),
+            Resource::Slot => self.in_flight = self.in_flight.saturating_sub(1),
+            Resource::Rate => self.rate_limit.iter_mut().for_each(RateLimit::refund),
+        }
+    }
+
+    /// How long time alone takes to free `count` of `resource`. Only another call frees a slot.
+    pub(super) fn time_until(&self, resource: Resource, count: usize) -> Option<Duration> {
+        match resource {
+            Resource::Budget => self.budget.as_ref().map(|budget| budget.time_until(count)),
+            Resource::Slot => None,
+            Resource::Rate => self.rate_limit.as_ref().map(|limit| limit.time_until(count)),
+        }
+    }
+
+    /// Hands whatever has come free to those who wait for it.
+    #[inline]
+    pub(super) fn serve(&mut self, wakers: &mut Wakers) {
+        if self.queued() > 0 {
+            self.serve_lines(wakers);
+        }
+    }
+
+    fn serve_lines(&mut self, wakers: &mut Wakers) {
+        let ([for_budget, for_slot, for_rate], now) = (&mut self.lines, self.latest);
+        for_budget.serve(|| self.budget.as_mut().is_none_or(|budget| budget.try_spend(now)), wakers);
+        for_slot.serve(|| take_slot(&mut self.in_flight, self.max_in_flight), wakers);
+        for_rate.serve(|| self.rate_limit.as_mut().is_none_or(|limit| limit.try_serve(now)), wakers);
+    }
+
+    #[inline]
+    fn queued(&self) -> usize {
+        self.lines.iter().map(Line::len).sum()
+    }
+
+    /// How much would be lost by forgetting this state: nothing, some counts, or a closed door.
+    pub(super) fn worth(&mut self, now: Time) -> u8 {
+        let circuit = self.breaker.as_ref().map_or(Circuit::Closed, |breaker| breaker.circuit(now));
+        let paused = self.pause.as_ref().is_some_and(|pause| pause.until(now).is_some());
+        let counting = self.breaker.as_ref().is_some_and(Breaker::is_counting)
+            || self.budget.as_mut().is_some_and(|budget| budget.is_drained(now))
+            || self.rate_limit.as_ref().is_some_and(|limit| limit.is_drained(now));
+        match circuit {
+            Circuit::Open => 3,
+            _ if paused => 3,
+            Circuit::HalfOpen => 2,
+            Circuit::Closed => counting.into(),
+        }
+    }
+
+    pub(super) fn snapshot(&self, calls: usize, now: Time) -> Snapshot {
+        Snapshot {
+            calls,
+            queued: self.queued(),
+            in_flight: self.max_in_flight.map(|_| self.in_flight),
+            budget_tokens: self.budget.clone().map(|mut budget| budget.tokens(now)),
+            rate_tokens: self.rate_limit.as_ref().map(|limit| limit.tokens(now)),
+            circuit: self.breaker.as_ref().map(|breaker| breaker.circuit(now)),
+            probes: self.breaker.as_ref().map_or(0, |breaker| breaker.probes_in_flight(now)),
+            paused_for: self.pause.as_ref().and_then(|pause| pause.until(now)).map(|until| until.since(now)),
+        }
+    }
+}
+
+#[inline]
+fn take_slot(in_flight: &mut u32, most: Option<u32>) -> bool {
+    let Some(most) = most else { return true };
+    let free = *in_flight < most;
+    *in_flight += u32::from(free);
+    free
+}
+
+/// The guards of one origin or key at one moment. A guard that is off reads `None`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Snapshot {
+    calls: usize,
+    queued: usize,
+    in_flight: Option<u32>,
+    budget_tokens: Option<f64>,
+    rate_tokens: Option<f64>,
+    circuit: Option<Circuit>,
+    probes: usize,
+    paused_for: Option<Duration>,
+}
+
+impl Snapshot {
+    /// The calls that exist, whatever they are doing.
+    pub fn calls(&self) -> usize {
+        self.calls
+    }
+
+    /// The calls that wait in line for the budget, a slot or the rate limit.
+    pub fn queued(&self) -> usize {
+        self.queued
+    }
+
+    /// The slots that are taken under the cap on attempts in flight.
+    pub fn in_flight(&self) -> Option<u32> {
+        self.in_flight
+    }
+
+    /// The retry budget's tokens.
+    pub fn budget_tokens(&self) -> Option<f64> {
+        self.budget_tokens
+    }
+
+    /// The rate limit's tokens.
+    pub fn rate_tokens(&self) -> Option<f64> {
+        self.rate_tokens
+    }
+
+    /// The breaker's state.
+    pub fn circuit(&self) -> Option<Circuit> {
+        self.circuit
+    }
+
+    /// The breaker's probes that hold a slot.
+    pub fn probes(&self) -> usize {
+        self.probes
+    }
+
+    /// How much longer a shared pause lasts, if one is on.
+    pub fn paused_for(&self) -> Option<Duration> {
+        self.paused_for
+    }
+}

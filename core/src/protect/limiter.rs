@@ -1,0 +1,152 @@
+//! Rate limits: a token bucket, and the trait for a user's own.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::{WHOLE_TOKEN, time_for};
+use crate::Invalid;
+use crate::invalid::require;
+use crate::time::Time;
+
+/// Timers fire a little late. While calls queue, this much lateness costs them no tokens.
+const TIMER_SLACK_SECS: f64 = 0.005;
+
+/// A token bucket that starts full. Every attempt takes a token, retries and redirects included.
+///
+/// ```
+/// use redial_core::{protect::RateLimit, time::Time};
+/// use std::time::Duration;
+///
+/// let mut limit = RateLimit::per_second(0.5).burst(2);
+/// assert!(limit.try_acquire(Time::ZERO).is_ok());
+/// assert!(limit.try_acquire(Time::ZERO).is_ok());
+/// assert_eq!(limit.try_acquire(Time::ZERO), Err(Duration::from_secs(2)));
+/// ```
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct RateLimit {
+    rate: f64,
+    burst: f64,
+    waits: bool,
+    tokens: f64,
+    updated: Time,
+}
+
+impl RateLimit {
+    /// This many attempts a second, which may be a fraction, with a burst of 1. A call waits its
+    /// turn, unless that would come after its deadline.
+    pub fn per_second(rate: f64) -> Self {
+        Self { rate, burst: 1.0, waits: true, tokens: 1.0, updated: Time::ZERO }
+    }
+
+    /// How many attempts may go at once after a quiet spell.
+    pub fn burst(self, burst: u32) -> Self {
+        Self { burst: burst.into(), tokens: burst.into(), ..self }
+    }
+
+    /// Refuses an attempt that finds no token, instead of making it wait.
+    pub fn fail_fast(self) -> Self {
+        Self { waits: false, ..self }
+    }
+
+    /// Takes a token, or says how long it is until there is one.
+    #[inline]
+    pub fn try_acquire(&mut self, now: Time) -> Result<(), Duration> {
+        self.refill(now, self.burst);
+        if self.take() { Ok(()) } else { Err(self.time_until(1)) }
+    }
+
+    /// The tokens in the bucket.
+    pub fn tokens(&self, now: Time) -> f64 {
+        self.level(now).clamp(0.0, self.burst)
+    }
+
+    /// Takes a token for a call that has been waiting for it.
+    pub(super) fn try_serve(&mut self, now: Time) -> bool {
+        self.refill(now, self.burst + self.rate * TIMER_SLACK_SECS);
+        self.take()
+    }
+
+    pub(super) fn refund(&mut self) {
+        self.tokens = (self.tokens + 1.0).min(self.burst);
+    }
+
+    /// How long it takes to have had `tokens` tokens.
+    pub(super) fn time_until(&self, tokens: usize) -> Duration {
+        time_for(tokens as f64 - self.tokens, self.rate)
+    }
+
+    pub(super) fn waits(&self) -> bool {
+        self.waits
+    }
+
+    pub(super) fn is_drained(&self, now: Time) -> bool {
+        self.level(now) < self.burst
+    }
+
+    pub(super) fn validate(&self) -> Result<(), Invalid> {
+        require(self.rate.is_finite() && self.rate > 0.0, "rate limit", "the rate must be a number above 0")?;
+        require(self.burst >= 1.0, "rate limit burst", "it must be at least 1")
+    }
+
+    #[inline]
+    fn level(&self, now: Time) -> f64 {
+        self.tokens + now.nanos_since(self.updated) as f64 * 1e-9 * self.rate
+    }
+
+    #[inline]
+    fn refill(&mut self, now: Time, most: f64) {
+        self.tokens = self.level(now).min(most);
+        self.updated = self.updated.max(now);
+    }
+
+    #[inline]
+    fn take(&mut self) -> bool {
+        let taken = self.tokens >= WHOLE_TOKEN;
+        self.tokens -= f64::from(u8::from(taken));
+        taken
+    }
+}
+
+/// A rate limiter of your own, such as one that several processes share. Closures implement it.
+///
+/// It runs on the caller's thread or task, under no lock, so it should answer quickly.
+pub trait Limiter: Send + Sync + 'static {
+    /// Lets one attempt go, or says how long to wait before asking again. A wait that would pass the
+    /// call's deadline, or `Duration::MAX`, refuses the attempt.
+    fn try_acquire(&self, context: &LimiterContext<'_>) -> Result<(), Duration>;
+}
+
+impl<F> Limiter for F
+where
+    F: Fn(&LimiterContext<'_>) -> Result<(), Duration> + Send + Sync + 'static,
+{
+    fn try_acquire(&self, context: &LimiterContext<'_>) -> Result<(), Duration> {
+        self(context)
+    }
+}
+
+impl fmt::Debug for dyn Limiter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Limiter")
+    }
+}
+
+/// What a [`Limiter`] is told.
+#[derive(Debug)]
+pub struct LimiterContext<'a> {
+    pub(super) key: &'a str,
+    pub(super) now: Time,
+}
+
+impl LimiterContext<'_> {
+    /// The origin, such as `https://example.com`, or the key that the call named.
+    pub fn key(&self) -> &str {
+        self.key
+    }
+
+    /// The time on the driver's clock.
+    pub fn now(&self) -> Time {
+        self.now
+    }
+}

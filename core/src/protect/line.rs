@@ -1,0 +1,92 @@
+//! A first-in, first-out queue of calls.
+
+use std::collections::BTreeMap;
+use std::task::Waker;
+
+/// Wakers that came out of a line. They must not run, even to be dropped, until the lock is free.
+#[derive(Debug, Default)]
+pub(super) struct Wakers(Vec<(Waker, bool)>);
+
+impl Wakers {
+    fn wake(&mut self, waker: Option<Waker>) {
+        self.0.extend(waker.map(|waker| (waker, true)));
+    }
+
+    fn retire(&mut self, waker: Option<Waker>) {
+        self.0.extend(waker.map(|waker| (waker, false)));
+    }
+
+    #[inline]
+    pub(super) fn run(self) {
+        if self.0.capacity() > 0 {
+            self.0.into_iter().filter(|(_, wake)| *wake).for_each(|(waker, _)| waker.wake());
+        }
+    }
+}
+
+/// Calls that wait for the same thing. Whoever finds that thing free hands it to the front of the
+/// line, so a waiter that is slow to look holds nobody up. A ticket that has gone has been served.
+#[derive(Debug, Default)]
+pub(super) struct Line {
+    waiting: BTreeMap<u64, Option<Waker>>,
+    tickets: u64,
+}
+
+impl Line {
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.waiting.len()
+    }
+
+    pub(super) fn join(&mut self) -> u64 {
+        self.tickets += 1;
+        self.waiting.insert(self.tickets, None);
+        self.tickets
+    }
+
+    pub(super) fn is_waiting(&self, ticket: u64) -> bool {
+        self.waiting.contains_key(&ticket)
+    }
+
+    pub(super) fn is_first(&self, ticket: u64) -> bool {
+        self.waiting.first_key_value().is_some_and(|(first, _)| *first == ticket)
+    }
+
+    pub(super) fn set_waker(&mut self, ticket: u64, waker: Option<&Waker>, wakers: &mut Wakers) {
+        if let Some(slot) = self.waiting.get_mut(&ticket) {
+            wakers.retire(std::mem::replace(slot, waker.cloned()));
+        }
+    }
+
+    /// Leaves the line, and says whether the ticket was still in it.
+    pub(super) fn leave(&mut self, ticket: u64, wakers: &mut Wakers) -> bool {
+        let was_first = self.is_first(ticket);
+        let Some(waker) = self.waiting.remove(&ticket) else { return false };
+        wakers.retire(waker);
+        if was_first {
+            self.wake_first(wakers);
+        }
+        true
+    }
+
+    /// Serves from the front for as long as `take` finds something to give.
+    #[inline]
+    pub(super) fn serve(&mut self, mut take: impl FnMut() -> bool, wakers: &mut Wakers) {
+        let before = self.len();
+        while !self.waiting.is_empty() && take() {
+            wakers.wake(self.waiting.pop_first().and_then(|(_, waker)| waker));
+        }
+        if self.len() < before {
+            self.wake_first(wakers);
+        }
+    }
+
+    pub(super) fn wake_all(&mut self, wakers: &mut Wakers) {
+        self.waiting.values_mut().for_each(|waker| wakers.wake(waker.take()));
+    }
+
+    /// The first in line keeps the timer for everyone, so it must learn that it is first.
+    fn wake_first(&mut self, wakers: &mut Wakers) {
+        wakers.wake(self.waiting.first_entry().and_then(|mut first| first.get_mut().take()));
+    }
+}

@@ -1,0 +1,38 @@
+//! Keeping retries from turning a small outage into a large one.
+//!
+//! Each guard is a plain struct that works alone. Given to a [`Protection`], it is the pattern that
+//! an engine copies for each origin. Before an attempt goes out, after any backoff, they act in this
+//! order: [`Breaker`], [`Pause`], [`Budget`], the cap on attempts in flight, [`RateLimit`], and a
+//! user's own [`Limiter`].
+
+mod breaker;
+mod budget;
+mod gate;
+mod guards;
+mod hedge;
+mod limiter;
+mod line;
+mod pause;
+mod protection;
+mod registry;
+mod window;
+
+pub use breaker::{Breaker, Circuit, OpenCircuit, Pass, Transition};
+pub use budget::Budget;
+pub(crate) use gate::{Admission, Ask, Denial, Gate, Hold, Need, Permit, Report};
+pub use guards::Snapshot;
+pub use hedge::Hedge;
+pub use limiter::{Limiter, LimiterContext, RateLimit};
+pub use pause::Pause;
+pub use protection::Protection;
+pub(crate) use registry::{Registry, Scope};
+
+use std::time::Duration;
+
+/// Tokens are fractional, and a refill that should land on a whole one may fall just short.
+const WHOLE_TOKEN: f64 = 1.0 - 1e-9;
+
+/// How long `missing` tokens take at `per_second`, rounded up and saturating.
+fn time_for(missing: f64, per_second: f64) -> Duration {
+    Duration::from_nanos((missing.max(0.0) / per_second * 1e9).ceil() as u64)
+}

@@ -1,0 +1,97 @@
+//! Which guards an engine keeps.
+
+use std::sync::Arc;
+
+use super::{Breaker, Budget, Limiter, Pause, RateLimit};
+use crate::Invalid;
+use crate::invalid::require;
+
+/// The guards that an engine keeps for each origin, or for each key that calls name.
+///
+/// By default there is a [`Budget`] and nothing else.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Protection {
+    pub(crate) budget: Option<Budget>,
+    pub(crate) breaker: Option<Breaker>,
+    pub(crate) rate_limit: Option<RateLimit>,
+    pub(crate) limiter: Option<Arc<dyn Limiter>>,
+    pub(crate) max_in_flight: Option<u32>,
+    pub(crate) pause: Option<Pause>,
+    pub(crate) max_origins: usize,
+}
+
+impl Default for Protection {
+    fn default() -> Self {
+        Self {
+            budget: Some(Budget::new()),
+            breaker: None,
+            rate_limit: None,
+            limiter: None,
+            max_in_flight: None,
+            pause: None,
+            max_origins: 4096,
+        }
+    }
+}
+
+impl Protection {
+    /// The default budget, and nothing else.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Replaces the retry budget or, with `None`, turns it off.
+    pub fn budget(self, budget: impl Into<Option<Budget>>) -> Self {
+        Self { budget: budget.into(), ..self }
+    }
+
+    /// Adds a circuit breaker.
+    pub fn breaker(self, breaker: Breaker) -> Self {
+        Self { breaker: Some(breaker), ..self }
+    }
+
+    /// Adds a rate limit.
+    pub fn rate_limit(self, limit: RateLimit) -> Self {
+        Self { rate_limit: Some(limit), ..self }
+    }
+
+    /// Adds a limiter of your own, which has the last word before each attempt.
+    pub fn limiter(self, limiter: impl Limiter) -> Self {
+        Self { limiter: Some(Arc::new(limiter)), ..self }
+    }
+
+    /// Caps the attempts in flight at once. Others wait in arrival order, within their deadlines.
+    pub fn max_in_flight(self, most: u32) -> Self {
+        Self { max_in_flight: Some(most), ..self }
+    }
+
+    /// Makes one 429 or 503 with a hint hold every call.
+    pub fn shared_pause(self, pause: Pause) -> Self {
+        Self { pause: Some(pause), ..self }
+    }
+
+    /// How many origins and keys are remembered, beyond any that have a call in progress. The
+    /// default is 4,096. Idle ones are forgotten first, and open circuits last.
+    pub fn max_origins(self, most: usize) -> Self {
+        Self { max_origins: most, ..self }
+    }
+
+    pub(crate) fn validate(&self) -> Result<(), Invalid> {
+        self.budget.as_ref().map_or(Ok(()), Budget::validate)?;
+        self.breaker.as_ref().map_or(Ok(()), Breaker::validate)?;
+        self.rate_limit.as_ref().map_or(Ok(()), RateLimit::validate)?;
+        self.pause.as_ref().map_or(Ok(()), Pause::validate)?;
+        require(self.max_in_flight != Some(0), "max_in_flight", "it must be at least 1")?;
+        require(self.max_origins > 0, "max_origins", "it must be at least 1")
+    }
+
+    /// Whether anything stands before an attempt that is not a retry.
+    pub(crate) fn guards_every_attempt(&self) -> bool {
+        self.breaker.is_some()
+            || self.rate_limit.is_some()
+            || self.limiter.is_some()
+            || self.max_in_flight.is_some()
+            || self.pause.is_some()
+    }
+}

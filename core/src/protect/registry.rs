@@ -1,0 +1,180 @@
+//! The bounded map from origins and keys to their guards.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use foldhash::fast::FixedState;
+use http::Uri;
+use http::uri::Scheme;
+
+use super::guards::Guards;
+use super::line::Wakers;
+use super::{Protection, Snapshot};
+use crate::Invalid;
+use crate::origin::Origin;
+use crate::time::Time;
+
+/// One origin or key, and its guards.
+#[derive(Debug)]
+pub(crate) struct Scope {
+    pub(crate) name: String,
+    pub(crate) origin: Option<Origin>,
+    pub(super) protection: Arc<Protection>,
+    pub(super) guards_every_attempt: bool,
+    guards: Mutex<Guards>,
+}
+
+impl Scope {
+    /// Runs `work` under the lock, serves the lines, and only then runs any waker.
+    #[inline]
+    pub(super) fn with<T>(&self, now: Time, work: impl FnOnce(&mut Guards, &mut Wakers) -> T) -> T {
+        let mut wakers = Wakers::default();
+        let mut guards = lock(&self.guards);
+        guards.latest = guards.latest.max(now);
+        let result = work(&mut guards, &mut wakers);
+        guards.serve(&mut wakers);
+        drop(guards);
+        wakers.run();
+        result
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Registry {
+    protection: Arc<Protection>,
+    maps: Mutex<Maps>,
+}
+
+/// Three name spaces. An origin is filed under its authority, so that finding the one for a URI in
+/// its usual spelling takes no parsing and no allocation.
+const HTTP: usize = 0;
+const HTTPS: usize = 1;
+const KEYS: usize = 2;
+
+#[derive(Debug)]
+struct Maps {
+    by_space: [HashMap<Box<str>, Entry, FixedState>; 3],
+    uses: u64,
+    sweep_at: usize,
+}
+
+#[derive(Debug)]
+struct Entry {
+    scope: Arc<Scope>,
+    used: u64,
+}
+
+impl Registry {
+    pub(crate) fn new(protection: Protection, seed: u64) -> Self {
+        let by_space = [(); 3].map(|()| HashMap::with_hasher(FixedState::with_seed(seed)));
+        let maps = Mutex::new(Maps { by_space, uses: 0, sweep_at: protection.max_origins });
+        Self { protection: Arc::new(protection), maps }
+    }
+
+    #[inline]
+    pub(crate) fn for_uri(&self, uri: &Uri, now: Time) -> Result<Arc<Scope>, Invalid> {
+        let space = match uri.scheme() {
+            Some(scheme) if *scheme == Scheme::HTTPS => Some(HTTPS),
+            Some(scheme) if *scheme == Scheme::HTTP => Some(HTTP),
+            _ => None,
+        };
+        let known = space.zip(uri.authority()).and_then(|(space, at)| lock(&self.maps).find(space, at.as_str()));
+        known.map_or_else(|| Ok(self.for_origin(&Origin::of_uri(uri)?, now)), Ok)
+    }
+
+    pub(crate) fn for_origin(&self, origin: &Origin, now: Time) -> Arc<Scope> {
+        let name = origin.to_string();
+        let (space, key) = place(&name, true);
+        self.find_or_add(space, key, &name, Some(origin), now)
+    }
+
+    pub(crate) fn for_key(&self, key: &str, now: Time) -> Arc<Scope> {
+        self.find_or_add(KEYS, key, key, None, now)
+    }
+
+    /// Looks under `name` as a key and then as a URL.
+    pub(crate) fn inspect(&self, name: &str, now: Time) -> Option<Snapshot> {
+        let origin = name.parse::<Origin>().ok().map(|origin| origin.to_string());
+        let mut places = [Some(place(name, false)), origin.as_deref().map(|name| place(name, true))].into_iter().flatten();
+        let maps = lock(&self.maps);
+        let Entry { scope, .. } = places.find_map(|(space, key)| maps.by_space[space].get(key))?;
+        Some(lock(&scope.guards).snapshot(Arc::strong_count(scope) - 1, now))
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        lock(&self.maps).len()
+    }
+
+    fn find_or_add(&self, space: usize, key: &str, name: &str, origin: Option<&Origin>, now: Time) -> Arc<Scope> {
+        let mut maps = lock(&self.maps);
+        if let Some(scope) = maps.find(space, key) {
+            return scope;
+        }
+        let forgotten = (maps.len() >= maps.sweep_at).then(|| maps.sweep(self.protection.max_origins, now));
+        let scope = Arc::new(Scope {
+            name: name.into(),
+            origin: origin.cloned(),
+            protection: self.protection.clone(),
+            guards_every_attempt: self.protection.guards_every_attempt(),
+            guards: Mutex::new(Guards::new(&self.protection)),
+        });
+        let used = maps.uses;
+        maps.by_space[space].insert(key.into(), Entry { scope: scope.clone(), used });
+        drop(maps);
+        drop(forgotten);
+        scope
+    }
+}
+
+fn place(name: &str, is_origin: bool) -> (usize, &str) {
+    match name.split_once("://").filter(|_| is_origin) {
+        Some(("https", authority)) => (HTTPS, authority),
+        Some((_, authority)) => (HTTP, authority),
+        None => (KEYS, name),
+    }
+}
+
+impl Maps {
+    #[inline]
+    fn find(&mut self, space: usize, key: &str) -> Option<Arc<Scope>> {
+        self.uses += 1;
+        let entry = self.by_space[space].get_mut(key)?;
+        entry.used = self.uses;
+        Some(entry.scope.clone())
+    }
+
+    fn len(&self) -> usize {
+        self.by_space.iter().map(HashMap::len).sum()
+    }
+
+    /// Forgets up to an eighth of the limit at once, so that the cost for each new entry is constant.
+    /// Those worth least go first and, among them, those unused longest.
+    fn sweep(&mut self, limit: usize, now: Time) -> Vec<Arc<Scope>> {
+        let entries = self.by_space.iter().flat_map(HashMap::values);
+        let mut unused: Vec<_> = entries
+            .filter(|entry| Arc::strong_count(&entry.scope) == 1)
+            .map(|entry| (lock(&entry.scope.guards).worth(now), entry.used))
+            .collect();
+        unused.sort_unstable();
+        // A closed door is never forgotten just to round the batch up.
+        let needed = (self.len() + 1).saturating_sub(limit);
+        let spare = unused.iter().take_while(|(worth, _)| *worth < 3).count();
+        let count = if spare >= needed { spare.min(needed + limit / 8) } else { needed };
+        let mut doomed: Vec<_> = unused.iter().take(count).map(|(_, used)| *used).collect();
+        doomed.sort_unstable();
+        let mut forgotten = Vec::new();
+        for map in &mut self.by_space {
+            let gone = map.extract_if(|_, entry| doomed.binary_search(&entry.used).is_ok());
+            forgotten.extend(gone.map(|(_, entry)| entry.scope));
+        }
+        // If too little could go, let the map run a little over rather than sweep at every insert.
+        self.sweep_at = if forgotten.len() > limit / 16 { limit } else { self.len() + 1 + self.len() / 16 };
+        forgotten
+    }
+}
+
+/// No user code runs under these locks, so a poisoned one still holds consistent counts.
+#[inline]
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
