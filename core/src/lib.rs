@@ -19,4 +19,8 @@ pub mod proxy;
 
 pub mod transfer;
 
+pub mod protect;
+
 pub mod auth;
+
+pub mod call;

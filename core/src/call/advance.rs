@@ -7,7 +7,9 @@ use std::time::Duration;
 use http::header::AUTHORIZATION;
 
 use super::outcome::{Ending, Obstacle};
-use super::{Attempt, Call, EventKind, Flight, Phase, Purpose, RequestBody, Step, Wait, WaitReason};
+use super::{
+    Attempt, Call, EventKind, Flight, Phase, Purpose, RequestBody, Step, Wait, WaitReason,
+};
 use crate::auth::Prepared;
 use crate::failure::{Failure, FailureKind};
 use crate::protect::{Admission, Ask, Denial, Hold, Need, Permit};
@@ -62,7 +64,14 @@ impl Call {
     }
 
     #[inline]
-    fn launch(&mut self, at: Time, purpose: Purpose, reason: WaitReason, now: Now, waker: Option<&Waker>) -> Option<Step> {
+    fn launch(
+        &mut self,
+        at: Time,
+        purpose: Purpose,
+        reason: WaitReason,
+        now: Now,
+        waker: Option<&Waker>,
+    ) -> Option<Step> {
         if self.now < at {
             return Some(self.wait(at, reason));
         }
@@ -87,7 +96,13 @@ impl Call {
 
     #[inline]
     fn admit(&mut self, need: Need, waker: Option<&Waker>) -> Admission {
-        self.gate.admit(&Ask { need, now: self.now, deadline: self.retry.deadline(), waker, seed: !self.id })
+        self.gate.admit(&Ask {
+            need,
+            now: self.now,
+            deadline: self.retry.deadline(),
+            waker,
+            seed: !self.id,
+        })
     }
 
     /// Puts the right credentials on the request, or gives what must happen first.
@@ -95,29 +110,33 @@ impl Call {
         let Some(extras) = self.extras.as_deref_mut() else { return Ok(()) };
         let origin = self.gate.scope().origin.as_ref().or(extras.origin.as_ref());
         let (Some(auth), Some(origin)) = (&mut extras.auth, origin) else { return Ok(()) };
-        let returned = extras.credentials_dropped && self.options.credentials().is_some_and(|own| own.covers(origin));
+        let returned = extras.credentials_dropped
+            && self.options.credentials().is_some_and(|own| own.covers(origin));
         let callers_own = !extras.authorized && self.request.headers.contains_key(AUTHORIZATION);
         if returned || callers_own {
             return Ok(());
         }
-        let failure = match auth.prepare(origin, &self.request, now, self.plan.fetches_tokens, waker) {
-            Prepared::Ready(value) => {
-                self.request.headers.remove(AUTHORIZATION);
-                extras.authorized = value.is_some();
-                match value.map(|value| self.request.headers.try_insert(AUTHORIZATION, value)) {
-                    Some(Err(full)) => Failure::not_sent(FailureKind::InvalidRequest).with_source(full),
-                    _ => return Ok(()),
+        let failure =
+            match auth.prepare(origin, &self.request, now, self.plan.fetches_tokens, waker) {
+                Prepared::Ready(value) => {
+                    self.request.headers.remove(AUTHORIZATION);
+                    extras.authorized = value.is_some();
+                    match value.map(|value| self.request.headers.try_insert(AUTHORIZATION, value)) {
+                        Some(Err(full)) => {
+                            Failure::not_sent(FailureKind::InvalidRequest).with_source(full)
+                        }
+                        _ => return Ok(()),
+                    }
                 }
-            }
-            Prepared::Fetch(job) => return Err(Some(Step::Fetch(job))),
-            Prepared::Wait(until) => {
-                // A place in a queue that is kept through a refresh would be served and go unused.
-                self.gate.leave();
-                let until = self.retry.deadline().map_or(until, |deadline| deadline.min(until));
-                return Err(Some(self.wait(until, WaitReason::Token)));
-            }
-            Prepared::Failed(failure) => failure,
-        };
+                Prepared::Fetch(job) => return Err(Some(Step::Fetch(job))),
+                Prepared::Wait(until) => {
+                    // A place in a queue that is kept through a refresh would be served and go unused.
+                    self.gate.leave();
+                    let until = self.retry.deadline().map_or(until, |deadline| deadline.min(until));
+                    return Err(Some(self.wait(until, WaitReason::Token)));
+                }
+                Prepared::Failed(failure) => failure,
+            };
         self.ending = Ending::Failure(failure.redacted(self.options.redactor()));
         self.finish(StopReason::Permanent);
         Err(None)
@@ -126,7 +145,8 @@ impl Call {
     #[inline]
     fn send(&mut self, purpose: Purpose, permit: Permit) -> Step {
         self.requests = self.requests.saturating_add(1);
-        self.attempts = self.attempts.saturating_add((purpose == Purpose::First || purpose.is_retry()).into());
+        self.attempts =
+            self.attempts.saturating_add((purpose == Purpose::First || purpose.is_retry()).into());
         self.body_intact = !self.has_body || self.plan.request_body != RequestBody::OneShot;
         self.announced = None;
         let transition = permit.transition();
@@ -155,7 +175,12 @@ impl Call {
     /// Looks after the attempts in flight: ends one that is out of time, or races one that is slow.
     fn watch(&mut self, now: Now) -> Option<Step> {
         let rival = self.extras.as_ref().and_then(|extras| extras.rival.as_ref());
-        let expiry = self.flight.iter().chain(rival).filter_map(|flight| Some((self.expiry(flight)?, flight.number))).min();
+        let expiry = self
+            .flight
+            .iter()
+            .chain(rival)
+            .filter_map(|flight| Some((self.expiry(flight)?, flight.number)))
+            .min();
         if let Some((_, number)) = expiry.filter(|(at, _)| *at <= self.now) {
             self.time_out(number, now);
             return None;
@@ -168,7 +193,8 @@ impl Call {
                 return Some(self.send(Purpose::Hedge, permit));
             }
         }
-        let until = earliest(expiry.map(|(at, _)| at), hedge_at).unwrap_or(self.now + LONGEST_WATCH);
+        let until =
+            earliest(expiry.map(|(at, _)| at), hedge_at).unwrap_or(self.now + LONGEST_WATCH);
         Some(Step::Wait(Wait { from: self.now, until, reason: WaitReason::Response }))
     }
 
@@ -183,7 +209,11 @@ impl Call {
     /// Ends an attempt that its driver has let run past its time.
     pub(super) fn time_out(&mut self, number: u32, now: Now) {
         self.queue_discard(number, false);
-        self.on_failure(self.attempt_id(number), Failure::maybe_sent(FailureKind::AttemptTimeout), now);
+        self.on_failure(
+            self.attempt_id(number),
+            Failure::maybe_sent(FailureKind::AttemptTimeout),
+            now,
+        );
     }
 
     fn wait(&mut self, until: Time, reason: WaitReason) -> Step {
@@ -196,15 +226,27 @@ impl Call {
 
     fn deny(&mut self, purpose: Purpose, denial: Denial) -> Option<Step> {
         let (kind, reason, obstacle) = match denial {
-            Denial::Open(open) => (FailureKind::CircuitOpen, StopReason::CircuitOpen, Some(Obstacle::Circuit(open))),
-            Denial::Held(Hold::Budget, wait) => (FailureKind::LocalLimit, StopReason::BudgetExhausted, wait.map(Obstacle::Wait)),
-            Denial::Held(_, wait) => (FailureKind::LocalLimit, StopReason::LocalLimit, wait.map(Obstacle::Wait)),
+            Denial::Open(open) => {
+                (FailureKind::CircuitOpen, StopReason::CircuitOpen, Some(Obstacle::Circuit(open)))
+            }
+            Denial::Held(Hold::Budget, wait) => {
+                (FailureKind::LocalLimit, StopReason::BudgetExhausted, wait.map(Obstacle::Wait))
+            }
+            Denial::Held(_, wait) => {
+                (FailureKind::LocalLimit, StopReason::LocalLimit, wait.map(Obstacle::Wait))
+            }
         };
         self.refuse(purpose, kind, reason, obstacle)
     }
 
     /// Ends the call because its next request may not go. A retry keeps its last real result.
-    fn refuse(&mut self, purpose: Purpose, kind: FailureKind, reason: StopReason, obstacle: Option<Obstacle>) -> Option<Step> {
+    fn refuse(
+        &mut self,
+        purpose: Purpose,
+        kind: FailureKind,
+        reason: StopReason,
+        obstacle: Option<Obstacle>,
+    ) -> Option<Step> {
         self.extras().obstacle = obstacle.map(Arc::new);
         if purpose.is_retry() {
             self.finish(reason);
@@ -216,7 +258,8 @@ impl Call {
 
     fn fail_locally(&mut self, kind: FailureKind, reason: StopReason) {
         let sent = self.history.any_effect();
-        self.ending = Ending::Failure(if sent { Failure::maybe_sent(kind) } else { Failure::not_sent(kind) });
+        self.ending =
+            Ending::Failure(if sent { Failure::maybe_sent(kind) } else { Failure::not_sent(kind) });
         self.finish(reason);
     }
 }

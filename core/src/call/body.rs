@@ -20,7 +20,12 @@ impl Call {
             && self.focus(id)
         {
             let now = self.tick(now);
-            self.judge(response.status(), response.headers(), Some(&prefix[..prefix.len().min(most)]), now);
+            self.judge(
+                response.status(),
+                response.headers(),
+                Some(&prefix[..prefix.len().min(most)]),
+                now,
+            );
         }
     }
 
@@ -36,19 +41,28 @@ impl Call {
         let streaming = matches!(self.phase, Phase::Streaming(_));
         if streaming && !self.resume().is_some_and(|resume| resume.on_data(bytes as u64)) {
             self.discard_flight(false);
-            self.on_failure(id, Failure::maybe_sent(FailureKind::Malformed).with_source(WrongBytes), now);
+            self.on_failure(
+                id,
+                Failure::maybe_sent(FailureKind::Malformed).with_source(WrongBytes),
+                now,
+            );
             return false;
         }
-        self.flight.iter_mut().for_each(|flight| flight.received = flight.received.saturating_add(bytes as u64));
+        self.flight
+            .iter_mut()
+            .for_each(|flight| flight.received = flight.received.saturating_add(bytes as u64));
         true
     }
 
     /// Reports that a body has ended as its framing said it would.
     #[inline]
     pub fn on_end(&mut self, id: AttemptId, now: Now) {
+        if !self.focus(id) {
+            return;
+        }
         let reason = match self.phase {
-            Phase::Reading(reason) if self.focus(id) => reason,
-            Phase::Streaming(_) if self.focus(id) => {
+            Phase::Reading(reason) => reason,
+            Phase::Streaming(_) => {
                 // A server may answer a range with only part of it.
                 if !self.resume().is_some_and(|resume| resume.is_whole()) {
                     return self.on_failure(id, Failure::maybe_sent(FailureKind::BodyCut), now);
@@ -76,9 +90,12 @@ impl Call {
             return None;
         }
         Some(match self.phase {
-            Phase::Peeking(most) => Step::Read(Read { id, prefix: Some(most.min(cap.bytes())), cap, expires }),
+            Phase::Peeking(most) => {
+                Step::Read(Read { id, prefix: Some(most.min(cap.bytes())), cap, expires })
+            }
             Phase::Streaming(_) => {
-                let (offset, total) = self.resume().map_or((0, None), |resume| (resume.offset(), resume.total()));
+                let (offset, total) =
+                    self.resume().map_or((0, None), |resume| (resume.offset(), resume.total()));
                 Step::Stream(Stream { id, offset, total, expires })
             }
             _ => Step::Read(Read { id, prefix: None, cap, expires }),
@@ -87,13 +104,21 @@ impl Call {
 
     /// Takes the response in `self.flight` as the last, for `reason`.
     #[inline]
-    pub(super) fn accept(&mut self, number: u32, status: StatusCode, headers: &HeaderMap, reason: StopReason, now: Now) {
+    pub(super) fn accept(
+        &mut self,
+        number: u32,
+        status: StatusCode,
+        headers: &HeaderMap,
+        reason: StopReason,
+        now: Now,
+    ) {
         if self.extras.is_some() && self.accept_for_stream(number, status, headers, reason, now) {
             return;
         }
         self.ending = Ending::Response(self.attempt_id(number), status);
         // Nobody wants the body of a refused redirect, and failing to read it would hide the refusal.
-        if self.plan.response_body == ResponseBody::Unread || reason == StopReason::RedirectRefused {
+        if self.plan.response_body == ResponseBody::Unread || reason == StopReason::RedirectRefused
+        {
             self.land_answered();
             self.finish(reason);
         } else {
@@ -102,8 +127,17 @@ impl Call {
     }
 
     /// Fits a response into the stream, if there is one. `false` leaves it to be buffered.
-    fn accept_for_stream(&mut self, number: u32, status: StatusCode, headers: &HeaderMap, reason: StopReason, now: Now) -> bool {
-        let Some(resume) = self.extras.as_mut().and_then(|extras| extras.resume.as_mut()) else { return false };
+    fn accept_for_stream(
+        &mut self,
+        number: u32,
+        status: StatusCode,
+        headers: &HeaderMap,
+        reason: StopReason,
+        now: Now,
+    ) -> bool {
+        let Some(resume) = self.extras.as_mut().and_then(|extras| extras.resume.as_mut()) else {
+            return false;
+        };
         let (committed, asking) = (resume.is_committed(), resume.is_asking());
         let continuation = match reason {
             StopReason::Answered => resume.on_head(&self.request, status, headers, now),
@@ -137,7 +171,9 @@ impl Call {
                     self.ending = Ending::Failure(cut.clone());
                 }
                 let stop = match reason {
-                    StopReason::Answered => self.try_again(Class::Transient, Observation::of_failure(&cut)),
+                    StopReason::Answered => {
+                        self.try_again(Class::Transient, Observation::of_failure(&cut))
+                    }
                     reason => Err(reason),
                 };
                 if let Err(reason) = stop {

@@ -27,12 +27,22 @@ impl Engine {
     /// An engine whose jitter all comes from `seed`: the same seed and inputs give the same steps.
     pub fn new(protection: Protection, seed: u64) -> Result<Self, Invalid> {
         protection.validate()?;
-        Ok(Self(Arc::new(Shared { registry: Registry::new(protection, seed), seed, calls: AtomicU64::new(0) })))
+        Ok(Self(Arc::new(Shared {
+            registry: Registry::new(protection, seed),
+            seed,
+            calls: AtomicU64::new(0),
+        })))
     }
 
     /// Starts an HTTP call. The request's URI must be absolute.
     #[inline]
-    pub fn call(&self, request: Parts, options: &Options, plan: Plan, now: Now) -> Result<Call, Invalid> {
+    pub fn call(
+        &self,
+        request: Parts,
+        options: &Options,
+        plan: Plan,
+        now: Now,
+    ) -> Result<Call, Invalid> {
         Call::http(self, request, options, plan, now)
     }
 

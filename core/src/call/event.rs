@@ -114,20 +114,29 @@ impl fmt::Display for Event<'_> {
         }
         match self.kind {
             EventKind::Attempt(attempt) => {
-                write!(f, "sending request {} ({})", attempt.id().number(), attempt.purpose().label())
+                write!(
+                    f,
+                    "sending request {} ({})",
+                    attempt.id().number(),
+                    attempt.purpose().label()
+                )
             }
             EventKind::AttemptEnded(record) => {
                 write!(f, "request {}: {record} in {:.0?}", record.number(), record.duration())
             }
             EventKind::Wait(wait) => match wait.reason() {
-                reason @ (super::WaitReason::Backoff | super::WaitReason::Hint | super::WaitReason::Pause) => {
+                reason @ (super::WaitReason::Backoff
+                | super::WaitReason::Hint
+                | super::WaitReason::Pause) => {
                     write!(f, "waiting {:.2?} ({reason})", wait.duration())
                 }
                 reason => write!(f, "queueing ({reason})"),
             },
             EventKind::Redirect => f.write_str("redirected here"),
             EventKind::SlowResponse(took) => write!(f, "slow response, {took:.1?}"),
-            EventKind::Circuit(change) => write!(f, "circuit went from {} to {}", change.from().label(), change.to().label()),
+            EventKind::Circuit(change) => {
+                write!(f, "circuit went from {} to {}", change.from().label(), change.to().label())
+            }
             EventKind::Finished(outcome) | EventKind::GaveUp(outcome) => outcome.fmt(f),
         }
     }
@@ -135,7 +144,10 @@ impl fmt::Display for Event<'_> {
 
 impl fmt::Debug for Event<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Event").field("url", &self.url()).field("kind", &self.kind).finish_non_exhaustive()
+        f.debug_struct("Event")
+            .field("url", &self.url())
+            .field("kind", &self.kind)
+            .finish_non_exhaustive()
     }
 }
 

@@ -49,7 +49,8 @@ impl Flight {
 
     #[inline]
     pub(super) fn record(&self, failure: Option<Failure>, now: Time) -> Record {
-        let not_sent = failure.as_ref().is_some_and(|failure| failure.delivery() == Delivery::NotSent);
+        let not_sent =
+            failure.as_ref().is_some_and(|failure| failure.delivery() == Delivery::NotSent);
         Record {
             number: self.number,
             purpose: self.purpose,
@@ -69,11 +70,15 @@ impl Call {
     /// Makes the attempt `id` the one in `self.flight`, or says that it is not in flight.
     #[inline]
     pub(super) fn focus(&mut self, id: AttemptId) -> bool {
-        let is_it = |flight: &Option<Flight>| id.call == self.id && flight.as_ref().is_some_and(|f| f.number == id.number);
+        let is_it = |flight: &Option<Flight>| {
+            id.call == self.id && flight.as_ref().is_some_and(|f| f.number == id.number)
+        };
         if is_it(&self.flight) {
             return true;
         }
-        let Some(extras) = self.extras.as_mut().filter(|extras| is_it(&extras.rival)) else { return false };
+        let Some(extras) = self.extras.as_mut().filter(|extras| is_it(&extras.rival)) else {
+            return false;
+        };
         std::mem::swap(&mut self.flight, &mut extras.rival);
         true
     }
@@ -112,7 +117,10 @@ impl Call {
     #[inline]
     pub(super) fn expiry(&self, flight: &Flight) -> Option<Time> {
         // The default deadline is no reason to interrupt an operation of unknown length.
-        earliest(self.firm_expiry(flight), self.retry.deadline().filter(|_| self.origin().is_some()))
+        earliest(
+            self.firm_expiry(flight),
+            self.retry.deadline().filter(|_| self.origin().is_some()),
+        )
     }
 
     /// Tells the guards what the attempt's head showed, if they have not been told.
@@ -121,10 +129,11 @@ impl Call {
         let Some(flight) = &mut self.flight else { return };
         let (headers, status) = (&self.request.headers, flight.status);
         // The breaker has judged the response already, and keeps only its status.
-        let met = status.map_or_else(Observation::of_operation, |status| Observation::of_response(status, headers));
-        let report = flight.verdict.take().map_or_else(Report::default, |(succeeded, failed)| Report {
-            succeeded: Some(succeeded),
-            proof: Some(failed.then_some(met)),
+        let met = status.map_or_else(Observation::of_operation, |status| {
+            Observation::of_response(status, headers)
+        });
+        let report = flight.verdict.take().map_or_else(Report::default, |(succeeded, failed)| {
+            Report { succeeded: Some(succeeded), proof: Some(failed.then_some(met)) }
         });
         if let Some(change) = self.gate.settle(&mut flight.permit, report, streaming, self.now) {
             self.emit(EventKind::Circuit(change));
@@ -164,8 +173,12 @@ impl Call {
 
     pub(super) fn queue_discard(&mut self, number: u32, drain: bool) {
         let (bytes, time) = self.options.drain();
-        let until = self.retry.deadline().map_or(self.now + time, |deadline| deadline.min(self.now + time));
-        let discard = Discard { id: self.attempt_id(number), drain: drain.then_some((Cap::new(bytes), until)) };
+        let until =
+            self.retry.deadline().map_or(self.now + time, |deadline| deadline.min(self.now + time));
+        let discard = Discard {
+            id: self.attempt_id(number),
+            drain: drain.then_some((Cap::new(bytes), until)),
+        };
         match self.discard {
             None => self.discard = Some(discard),
             Some(_) => self.extras().second_discard = Some(discard),
@@ -186,7 +199,9 @@ impl Call {
         let more = took - std::mem::replace(&mut flight.upload_nanos, took);
         flight.sent = bytes;
         // Two uploads that race take the same time, which is excused once.
-        if self.plan.request_body != super::RequestBody::InMemory && !(racing && flight.purpose == Purpose::Hedge) {
+        if self.plan.request_body != super::RequestBody::InMemory
+            && !(racing && flight.purpose == Purpose::Hedge)
+        {
             self.retry.excuse(Duration::from_nanos(more));
         }
     }

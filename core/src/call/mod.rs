@@ -108,7 +108,14 @@ struct Extras {
 
 impl Call {
     #[inline]
-    fn new(engine: &Engine, scope: Arc<Scope>, request: Parts, options: &Options, plan: Plan, now: Time) -> Self {
+    fn new(
+        engine: &Engine,
+        scope: Arc<Scope>,
+        request: Parts,
+        options: &Options,
+        plan: Plan,
+        now: Time,
+    ) -> Self {
         let id = engine.next_seed();
         Self {
             idempotent: plan.idempotent.unwrap_or_else(|| options.policy().is_idempotent(&request)),
@@ -137,14 +144,22 @@ impl Call {
     }
 
     #[inline]
-    fn http(engine: &Engine, mut request: Parts, options: &Options, plan: Plan, now: Now) -> Result<Self, Invalid> {
+    fn http(
+        engine: &Engine,
+        mut request: Parts,
+        options: &Options,
+        plan: Plan,
+        now: Now,
+    ) -> Result<Self, Invalid> {
         let scope = match &options.0.key {
             None => engine.registry().for_uri(&request.uri, now.time())?,
             Some(key) => engine.registry().for_key(key, now.time()),
         };
-        let streams = matches!(plan.response_body, ResponseBody::Streamed | ResponseBody::Downloaded);
+        let streams =
+            matches!(plan.response_body, ResponseBody::Streamed | ResponseBody::Downloaded);
         let plain = !streams && options.0.key.is_none() && options.0.credentials.is_none();
-        let extras = if plain { None } else { Some(Extras::new(&scope, &mut request, options, &plan)?) };
+        let extras =
+            if plain { None } else { Some(Extras::new(&scope, &mut request, options, &plan)?) };
         let mut call = Self::new(engine, scope, request, options, plan, now.time());
         call.extras = extras;
         Ok(call)
@@ -152,7 +167,14 @@ impl Call {
 
     fn operation(engine: &Engine, key: &str, options: &Options, now: Now) -> Self {
         let scope = engine.registry().for_key(key, now.time());
-        Self::new(engine, scope, Request::new(()).into_parts().0, options, Plan::new().idempotent(true), now.time())
+        Self::new(
+            engine,
+            scope,
+            Request::new(()).into_parts().0,
+            options,
+            Plan::new().idempotent(true),
+            now.time(),
+        )
     }
 
     /// The head of the request to send now. It changes with redirects, credentials and resumes.
@@ -254,7 +276,12 @@ impl Call {
 }
 
 impl Extras {
-    fn new(scope: &Scope, request: &mut Parts, options: &Options, plan: &Plan) -> Result<Box<Self>, Invalid> {
+    fn new(
+        scope: &Scope,
+        request: &mut Parts,
+        options: &Options,
+        plan: &Plan,
+    ) -> Result<Box<Self>, Invalid> {
         let mut extras = Box::<Self>::default();
         let origin = match &scope.origin {
             Some(origin) => origin,
@@ -262,7 +289,10 @@ impl Extras {
         };
         if let Some(credentials) = &options.0.credentials {
             if request.headers.contains_key(AUTHORIZATION) && credentials.covers(origin) {
-                return Err(Invalid::new("Authorization header", "the call also has credentials for this origin"));
+                return Err(Invalid::new(
+                    "Authorization header",
+                    "the call also has credentials for this origin",
+                ));
             }
             extras.auth = Some(CallAuth::new(credentials.clone()));
         }
@@ -270,7 +300,8 @@ impl Extras {
             extras.resume = Some(Resume::new(plan.response_body == ResponseBody::Downloaded));
             // Offsets mean nothing in a body that the server compresses as it goes.
             let encoding = request.headers.try_entry(ACCEPT_ENCODING).ok();
-            encoding.and_then(|entry| entry.or_try_insert(HeaderValue::from_static("identity")).ok());
+            encoding
+                .and_then(|entry| entry.or_try_insert(HeaderValue::from_static("identity")).ok());
         }
         Ok(extras)
     }

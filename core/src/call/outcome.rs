@@ -53,7 +53,8 @@ impl Outcome {
 
     /// Whether the call ended in a 2xx that no classifier objected to or, for an operation, in success.
     pub fn is_success(&self) -> bool {
-        self.reason == StopReason::Answered && self.status().is_none_or(|status| status.is_success())
+        self.reason == StopReason::Answered
+            && self.status().is_none_or(|status| status.is_success())
     }
 
     /// The attempt whose response is the call's result, if it ended in one.
@@ -157,16 +158,21 @@ impl fmt::Display for Outcome {
         }
         // Running out of time must not hide what the server was really saying.
         let is_other = |record: &&Record| {
-            record.failure().map(Failure::kind) != self.failure().map(Failure::kind) || record.status() != self.status()
+            record.failure().map(Failure::kind) != self.failure().map(Failure::kind)
+                || record.status() != self.status()
         };
-        if let Some(other) = self.history().rev().filter(|record| record.wait().is_some()).find(is_other) {
+        if let Some(other) =
+            self.history().rev().filter(|record| record.wait().is_some()).find(is_other)
+        {
             write!(f, " (earlier: {other})")?;
         }
         match self.attempts {
             0 => f.write_str("; nothing was sent")?,
             1 if self.reason == StopReason::Answered => {}
             1 => f.write_str("; stopped after 1 attempt")?,
-            attempts if self.reason == StopReason::Answered => write!(f, " after {attempts} attempts")?,
+            attempts if self.reason == StopReason::Answered => {
+                write!(f, " after {attempts} attempts")?
+            }
             attempts => write!(f, "; stopped after {attempts} attempts")?,
         }
         match self.obstacle.as_deref() {

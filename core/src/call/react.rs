@@ -47,13 +47,16 @@ impl Call {
         let failure = self.interpret(failure);
         let (kind, met) = (failure.kind(), Observation::of_failure(&failure));
         let class = self.classify(met, false, now);
-        let ends_call = matches!(kind, FailureKind::Cancelled | FailureKind::Deadline | FailureKind::Aborted);
+        let ends_call =
+            matches!(kind, FailureKind::Cancelled | FailureKind::Deadline | FailureKind::Aborted);
         if ends_call {
             self.drop_rival();
         }
         self.flight.iter_mut().for_each(|flight| flight.declined |= class == Class::Declined);
         let report = Report {
-            succeeded: (!kind.is_local() && (class.could_pass() || kind.is_retryable() || kind.is_timeout())).then_some(false),
+            succeeded: (!kind.is_local()
+                && (class.could_pass() || kind.is_retryable() || kind.is_timeout()))
+            .then_some(false),
             proof: (!kind.is_local()).then(|| self.gate.is_failure(&met).then_some(met)),
         };
         self.land(Some(failure.clone()), report);
@@ -122,25 +125,40 @@ impl Call {
         }
         let earlier_effect = self.history.any_effect() || self.has_rival();
         let (request, attempt) = (&self.request, self.attempts);
-        policy.classify(&Trial { request, observation, now, attempt, earlier_effect, can_read_body })
+        policy.classify(&Trial {
+            request,
+            observation,
+            now,
+            attempt,
+            earlier_effect,
+            can_read_body,
+        })
     }
 
     /// Decides about the response in `self.flight`, with the start of its body if that was asked for.
     #[inline]
-    pub(super) fn judge(&mut self, status: StatusCode, headers: &HeaderMap, body: Option<&[u8]>, now: Now) {
+    pub(super) fn judge(
+        &mut self,
+        status: StatusCode,
+        headers: &HeaderMap,
+        body: Option<&[u8]>,
+        now: Now,
+    ) {
         let met = match body {
             None => Observation::of_response(status, headers),
             Some(body) => Observation::of_response_with_body(status, headers, body),
         };
         // The start of a resumed response is the middle of the body, and would mislead.
-        let mid_body = status == StatusCode::PARTIAL_CONTENT && self.resume().is_some_and(|resume| resume.is_asking());
+        let mid_body = status == StatusCode::PARTIAL_CONTENT
+            && self.resume().is_some_and(|resume| resume.is_asking());
         let class = self.classify(met, self.plan.reads_prefix && body.is_none() && !mid_body, now);
         if let Class::NeedsBody(most) = class {
             self.drop_rival();
             self.phase = Phase::Peeking(most);
             return;
         }
-        let succeeded = !class.could_pass() && status.as_u16() < 500 && status != StatusCode::TOO_MANY_REQUESTS;
+        let succeeded =
+            !class.could_pass() && status.as_u16() < 500 && status != StatusCode::TOO_MANY_REQUESTS;
         let failed = self.gate.is_failure(&met);
         let Some(flight) = &mut self.flight else { return };
         flight.verdict = Some((succeeded, failed));
@@ -155,10 +173,20 @@ impl Call {
         self.judge_unsuccessful(number, status, met, class, headers, now);
     }
 
-    fn judge_unsuccessful(&mut self, number: u32, status: StatusCode, met: Observation<'_>, class: Class, headers: &HeaderMap, now: Now) {
+    fn judge_unsuccessful(
+        &mut self,
+        number: u32,
+        status: StatusCode,
+        met: Observation<'_>,
+        class: Class,
+        headers: &HeaderMap,
+        now: Now,
+    ) {
         let hints = self.retry.policy().hints();
         self.hint = hints.delay(status, headers, now);
-        if let Some(hint) = self.hint.filter(|_| Pause::heeds(status) || hints.is_throttle(status, headers, now)) {
+        if let Some(hint) =
+            self.hint.filter(|_| Pause::heeds(status) || hints.is_throttle(status, headers, now))
+        {
             self.gate.pause(hint, self.now);
         }
         if self.has_rival() && (class.could_pass() || status.is_server_error()) {
@@ -180,7 +208,9 @@ impl Call {
             _ => Err(StopReason::Answered),
         };
         match next {
-            Ok(()) if self.resume().is_some_and(|resume| resume.is_committed()) => self.queue_discard(number, true),
+            Ok(()) if self.resume().is_some_and(|resume| resume.is_committed()) => {
+                self.queue_discard(number, true)
+            }
             Ok(()) => {
                 self.ending = Ending::Response(self.attempt_id(number), status);
                 self.queue_discard(number, true);
@@ -190,7 +220,11 @@ impl Call {
     }
 
     /// Sets up a retry, or says why there is none.
-    pub(super) fn try_again(&mut self, class: Class, met: Observation<'_>) -> Result<(), StopReason> {
+    pub(super) fn try_again(
+        &mut self,
+        class: Class,
+        met: Observation<'_>,
+    ) -> Result<(), StopReason> {
         self.retry.policy().permits(class, self.idempotent)?;
         self.require_body()?;
         let mut purpose = Purpose::Retry;
@@ -210,7 +244,12 @@ impl Call {
             return Err(StopReason::CircuitOpen);
         }
         let hinted = hint.is_some_and(|hint| !hint.is_zero()) && wait > self.retry.last_backoff();
-        self.go_on(wait, purpose, if hinted { WaitReason::Hint } else { WaitReason::Backoff }, met.headers());
+        self.go_on(
+            wait,
+            purpose,
+            if hinted { WaitReason::Hint } else { WaitReason::Backoff },
+            met.headers(),
+        );
         Ok(())
     }
 
@@ -218,7 +257,13 @@ impl Call {
         let origin = self.origin().cloned().ok_or(StopReason::Answered)?;
         let extras = self.extras.get_or_insert_default();
         let trail = extras.trail.get_or_insert_with(|| Trail::new(origin.clone()));
-        let hop = match self.options.redirects().judge(trail, &self.request, self.idempotent, status, headers) {
+        let hop = match self.options.redirects().judge(
+            trail,
+            &self.request,
+            self.idempotent,
+            status,
+            headers,
+        ) {
             Judgement::Follow(hop) => hop,
             Judgement::Deliver => return Err(StopReason::Answered),
             Judgement::WouldRepeat => return Err(StopReason::MayHaveTakenEffect),
@@ -241,7 +286,8 @@ impl Call {
         let extras = self.extras.get_or_insert_default();
         if std::mem::take(&mut extras.authorized) {
             self.request.headers.remove(AUTHORIZATION);
-            extras.credentials_dropped |= !self.options.credentials().is_some_and(|own| own.covers(hop.origin()));
+            extras.credentials_dropped |=
+                !self.options.credentials().is_some_and(|own| own.covers(hop.origin()));
         }
         match &mut extras.origin {
             Some(origin) => *origin = hop.origin().clone(),
@@ -255,16 +301,23 @@ impl Call {
         if let Some(trail) = &mut extras.trail {
             hop.follow(trail, &mut self.request);
         }
-        self.idempotent = self.plan.idempotent.unwrap_or_else(|| self.retry.policy().is_idempotent(&self.request));
+        self.idempotent = self
+            .plan
+            .idempotent
+            .unwrap_or_else(|| self.retry.policy().is_idempotent(&self.request));
     }
 
     fn reauthenticate(&mut self, headers: &HeaderMap, now: Now) -> Result<(), StopReason> {
         let extras = self.extras.as_deref_mut().ok_or(StopReason::Answered)?;
         let origin = self.gate.scope().origin.as_ref().or(extras.origin.as_ref());
         let (auth, origin) = extras.auth.as_mut().zip(origin).ok_or(StopReason::Answered)?;
-        let returned = extras.credentials_dropped && self.options.credentials().is_some_and(|own| own.covers(origin));
+        let returned = extras.credentials_dropped
+            && self.options.credentials().is_some_and(|own| own.covers(origin));
         let callers_own = !extras.authorized && self.request.headers.contains_key(AUTHORIZATION);
-        if returned || callers_own || !auth.on_unauthorized(origin, headers, now, self.plan.fetches_tokens) {
+        if returned
+            || callers_own
+            || !auth.on_unauthorized(origin, headers, now, self.plan.fetches_tokens)
+        {
             return Err(StopReason::Answered);
         }
         self.require_body()?;
@@ -291,7 +344,13 @@ impl Call {
     }
 
     /// Ends the current attempt, if that has not been done, and sets the time of the next.
-    fn go_on(&mut self, wait: Duration, purpose: Purpose, reason: WaitReason, headers: Option<&HeaderMap>) {
+    fn go_on(
+        &mut self,
+        wait: Duration,
+        purpose: Purpose,
+        reason: WaitReason,
+        headers: Option<&HeaderMap>,
+    ) {
         self.land_answered();
         let until = self.now + wait;
         self.phase = Phase::Ready(until, purpose, reason);

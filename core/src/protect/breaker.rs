@@ -158,7 +158,10 @@ impl Breaker {
 
     /// What counts as a failure. The default is a status of 500 or more, any failure to get a
     /// response, and an operation's transient error. A local refusal or cancellation never counts.
-    pub fn failure_rule(self, rule: impl Fn(&Observation<'_>) -> bool + Send + Sync + 'static) -> Self {
+    pub fn failure_rule(
+        self,
+        rule: impl Fn(&Observation<'_>) -> bool + Send + Sync + 'static,
+    ) -> Self {
         Self { rule: Some(Rule(Arc::new(rule))), ..self }
     }
 
@@ -200,19 +203,29 @@ impl Breaker {
     /// Records how an attempt ended: with what it met if that [is a failure](Self::is_failure), and
     /// with `None` if not.
     #[inline]
-    pub fn record(&mut self, pass: Pass, failure: Option<Observation<'_>>, now: Time) -> Option<Transition> {
+    pub fn record(
+        &mut self,
+        pass: Pass,
+        failure: Option<Observation<'_>>,
+        now: Time,
+    ) -> Option<Transition> {
         let probing = pass.lease != 0;
-        if pass.generation != self.generation || (probing && self.end_lease(&pass).is_none_or(|expires| expires <= now)) {
+        if pass.generation != self.generation
+            || (probing && self.end_lease(&pass).is_none_or(|expires| expires <= now))
+        {
             return None;
         }
-        let over_rate = !probing && self.window.as_mut().is_some_and(|window| window.record(failure.is_some(), now));
+        let over_rate = !probing
+            && self.window.as_mut().is_some_and(|window| window.record(failure.is_some(), now));
         let Some(met) = failure else {
             self.count = if probing { self.count + 1 } else { 0 };
-            return (probing && self.count >= self.successes_to_close).then(|| self.enter(State::Closed));
+            return (probing && self.count >= self.successes_to_close)
+                .then(|| self.enter(State::Closed));
         };
         self.last = (met.status(), met.failure().cloned());
         self.count = self.count.saturating_add(1);
-        let trips = probing || over_rate || self.threshold.is_some_and(|threshold| self.count >= threshold);
+        let trips =
+            probing || over_rate || self.threshold.is_some_and(|threshold| self.count >= threshold);
         trips.then(|| self.enter(State::Open(now + self.open_for)))
     }
 
@@ -226,9 +239,13 @@ impl Breaker {
     pub(super) fn check(&self, now: Time) -> Result<(), OpenCircuit> {
         let until = match self.state {
             State::Open(until) if now < until => until,
-            State::HalfOpen if self.probes_in_flight(now) >= self.probes as usize => {
-                self.leases.iter().map(|(_, expires)| *expires).filter(|at| *at > now).min().unwrap_or(now)
-            }
+            State::HalfOpen if self.probes_in_flight(now) >= self.probes as usize => self
+                .leases
+                .iter()
+                .map(|(_, expires)| *expires)
+                .filter(|at| *at > now)
+                .min()
+                .unwrap_or(now),
             _ => return Ok(()),
         };
         Err(OpenCircuit { until, retry_in: until.since(now), last: self.last.clone() })
@@ -245,11 +262,23 @@ impl Breaker {
     pub(super) fn validate(&self) -> Result<(), Invalid> {
         const FAILURES: &str = "breaker consecutive_failures";
         require(self.threshold != Some(0), FAILURES, "it must be at least 1")?;
-        require(self.threshold.is_some() || self.window.is_some(), FAILURES, "without it, set a failure_rate")?;
+        require(
+            self.threshold.is_some() || self.window.is_some(),
+            FAILURES,
+            "without it, set a failure_rate",
+        )?;
         require(self.probes > 0, "breaker probes", "it must be at least 1")?;
-        require(self.successes_to_close > 0, "breaker successes_to_close", "it must be at least 1")?;
+        require(
+            self.successes_to_close > 0,
+            "breaker successes_to_close",
+            "it must be at least 1",
+        )?;
         require(!self.open_for.is_zero(), "breaker open_for", "it must be longer than zero")?;
-        require(!self.probe_timeout.is_zero(), "breaker probe_timeout", "it must be longer than zero")?;
+        require(
+            !self.probe_timeout.is_zero(),
+            "breaker probe_timeout",
+            "it must be longer than zero",
+        )?;
         self.window.as_deref().map_or(Ok(()), Window::validate)
     }
 

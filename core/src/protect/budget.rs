@@ -165,8 +165,14 @@ impl Budget {
 
     pub(super) fn validate(&self) -> Result<(), Invalid> {
         require(self.reserve >= 1.0, "budget reserve", "it must be at least 1")?;
-        require(self.refill.is_finite() && self.refill > 0.0, "budget refill", "it must be a number above 0")?;
-        for (name, earns) in [("budget retry_earns", self.retry_earns), ("budget success_earns", self.success_earns)] {
+        require(
+            self.refill.is_finite() && self.refill > 0.0,
+            "budget refill",
+            "it must be a number above 0",
+        )?;
+        for (name, earns) in
+            [("budget retry_earns", self.retry_earns), ("budget success_earns", self.success_earns)]
+        {
             require((0.0..=1e9).contains(&earns), name, "it must be a number from 0 to a billion")?;
         }
         Ok(())

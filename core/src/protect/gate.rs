@@ -132,13 +132,20 @@ impl Gate {
         match limiter.try_acquire(&LimiterContext { key: &scope.name, now: ask.now }) {
             Ok(()) => scope.with(ask.now, |guards, _| self.pass(guards, ask)),
             Err(Duration::MAX) => deny(Hold::Rate, None),
-            Err(wait) => wait_or_deny(ask.now + wait.max(Duration::from_millis(1)), Hold::Rate, ask),
+            Err(wait) => {
+                wait_or_deny(ask.now + wait.max(Duration::from_millis(1)), Hold::Rate, ask)
+            }
         }
     }
 
     /// Collects all that the attempt needs, or says what holds it.
     #[inline]
-    fn gather(&mut self, guards: &mut Guards, wakers: &mut Wakers, ask: &Ask<'_>) -> Option<Admission> {
+    fn gather(
+        &mut self,
+        guards: &mut Guards,
+        wakers: &mut Wakers,
+        ask: &Ask<'_>,
+    ) -> Option<Admission> {
         if let Some(Err(open)) = guards.breaker.as_ref().map(|breaker| breaker.check(ask.now)) {
             return Some(Admission::Deny(Box::new(Denial::Open(open))));
         }
@@ -152,7 +159,11 @@ impl Gate {
             guards.lines[resource as usize].set_waker(ticket, None, wakers);
         }
         guards.serve(wakers);
-        let needed = [ask.need != Need::Nothing, guards.max_in_flight.is_some(), guards.rate_limit.is_some()];
+        let needed = [
+            ask.need != Need::Nothing,
+            guards.max_in_flight.is_some(),
+            guards.rate_limit.is_some(),
+        ];
         for resource in [Resource::Budget, Resource::Slot, Resource::Rate] {
             let at = resource as usize;
             if needed[at] && !self.has[at] {
@@ -166,7 +177,12 @@ impl Gate {
         None
     }
 
-    fn sit_out_pause(&mut self, guards: &mut Guards, wakers: &mut Wakers, ask: &Ask<'_>) -> Option<Admission> {
+    fn sit_out_pause(
+        &mut self,
+        guards: &mut Guards,
+        wakers: &mut Wakers,
+        ask: &Ask<'_>,
+    ) -> Option<Admission> {
         let pause = guards.pause.as_ref()?;
         self.paused = pause.until(ask.now).unwrap_or(self.paused);
         if self.paused == Time::ZERO {
@@ -175,7 +191,11 @@ impl Gate {
         let spread = Rng::with_seed(ask.seed).f64() * nanos(pause.release_spread()) as f64;
         let release = self.paused.plus_nanos(spread as u64);
         // The spread is ours, and no reason to miss a deadline.
-        let release = if ask.deadline.is_some_and(|deadline| release >= deadline) { self.paused } else { release };
+        let release = if ask.deadline.is_some_and(|deadline| release >= deadline) {
+            self.paused
+        } else {
+            release
+        };
         if release <= ask.now {
             return None;
         }
@@ -189,7 +209,13 @@ impl Gate {
     }
 
     /// Joins or stays in the line for `resource`. `None` means that this call has been served.
-    fn queue(&mut self, resource: Resource, guards: &mut Guards, wakers: &mut Wakers, ask: &Ask<'_>) -> Option<Admission> {
+    fn queue(
+        &mut self,
+        resource: Resource,
+        guards: &mut Guards,
+        wakers: &mut Wakers,
+        ask: &Ask<'_>,
+    ) -> Option<Admission> {
         let (at, now) = (resource as usize, ask.now);
         let hold = [Hold::Budget, Hold::Slot, Hold::Rate][at];
         let behind_all = guards.time_until(resource, guards.lines[at].len() + 1);
@@ -205,10 +231,15 @@ impl Gate {
                 self.place = None;
                 return None;
             }
-            _ if patience == Some(0) || ask.need == Need::Hedge => return Some(deny(hold, behind_all)),
+            _ if patience == Some(0) || ask.need == Need::Hedge => {
+                return Some(deny(hold, behind_all));
+            }
             Some((_, ticket)) => ticket,
             None => {
-                let too_late = ask.deadline.zip(behind_all).is_some_and(|(deadline, wait)| now + wait >= deadline);
+                let too_late = ask
+                    .deadline
+                    .zip(behind_all)
+                    .is_some_and(|(deadline, wait)| now + wait >= deadline);
                 let fails_fast = guards.rate_limit.as_ref().is_some_and(|limit| !limit.waits());
                 // Only the rate limit's turn is certain: successes may refill the budget at any time.
                 if resource == Resource::Rate && (too_late || fails_fast) {
@@ -220,10 +251,14 @@ impl Gate {
         self.place = Some((resource, ticket));
         guards.lines[at].set_waker(ticket, ask.waker, wakers);
         let recheck = now + if ask.waker.is_some() { RECHECK_WITH_WAKER } else { RECHECK };
-        let turn = guards.time_until(resource, 1).filter(|_| guards.lines[at].is_first(ticket)).map(|wait| now + wait);
+        let turn = guards
+            .time_until(resource, 1)
+            .filter(|_| guards.lines[at].is_first(ticket))
+            .map(|wait| now + wait);
         // The queue clock may be standing still, so what is left of it is only the soonest end.
         let gives_up = patience.map(|left| now.plus_nanos(left.max(nanos(RECHECK))));
-        let until = earliest(earliest(turn, gives_up), ask.deadline).map_or(recheck, |at| at.min(recheck));
+        let until =
+            earliest(earliest(turn, gives_up), ask.deadline).map_or(recheck, |at| at.min(recheck));
         Some(Admission::Wait(until.max(now.plus_nanos(1)), hold))
     }
 
@@ -243,7 +278,8 @@ impl Gate {
     pub(crate) fn closed_at(&self, then: Time, now: Time) -> Option<OpenCircuit> {
         self.scope.protection.breaker.as_ref()?;
         self.scope.with(now, |guards, _| {
-            let breaker = guards.breaker.as_ref().filter(|breaker| breaker.circuit(then) == Circuit::Open)?;
+            let breaker =
+                guards.breaker.as_ref().filter(|breaker| breaker.circuit(then) == Circuit::Open)?;
             breaker.check(now).err()
         })
     }
@@ -256,13 +292,21 @@ impl Gate {
 
     pub(crate) fn pause(&self, hint: Duration, now: Time) {
         if self.scope.protection.pause.is_some() {
-            self.scope.with(now, |guards, _| guards.pause.iter_mut().for_each(|pause| pause.hold(hint, now)));
+            self.scope.with(now, |guards, _| {
+                guards.pause.iter_mut().for_each(|pause| pause.hold(hint, now))
+            });
         }
     }
 
     /// Tells the guards what an attempt showed, and frees its slot unless it is still `streaming`.
     #[inline]
-    pub(crate) fn settle(&self, permit: &mut Permit, report: Report<'_>, streaming: bool, now: Time) -> Option<Transition> {
+    pub(crate) fn settle(
+        &self,
+        permit: &mut Permit,
+        report: Report<'_>,
+        streaming: bool,
+        now: Time,
+    ) -> Option<Transition> {
         let frees_slot = permit.slot && !streaming;
         if report.succeeded.is_none() && permit.pass.is_none() && !frees_slot {
             return None;

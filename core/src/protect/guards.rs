@@ -48,7 +48,9 @@ impl Guards {
             && match resource {
                 Resource::Budget => self.budget.as_mut().is_none_or(|budget| budget.try_spend(now)),
                 Resource::Slot => take_slot(&mut self.in_flight, self.max_in_flight),
-                Resource::Rate => self.rate_limit.as_mut().is_none_or(|limit| limit.try_acquire(now).is_ok()),
+                Resource::Rate => {
+                    self.rate_limit.as_mut().is_none_or(|limit| limit.try_acquire(now).is_ok())
+                }
             }
     }
 
@@ -79,9 +81,11 @@ impl Guards {
 
     fn serve_lines(&mut self, wakers: &mut Wakers) {
         let ([for_budget, for_slot, for_rate], now) = (&mut self.lines, self.latest);
-        for_budget.serve(|| self.budget.as_mut().is_none_or(|budget| budget.try_spend(now)), wakers);
+        for_budget
+            .serve(|| self.budget.as_mut().is_none_or(|budget| budget.try_spend(now)), wakers);
         for_slot.serve(|| take_slot(&mut self.in_flight, self.max_in_flight), wakers);
-        for_rate.serve(|| self.rate_limit.as_mut().is_none_or(|limit| limit.try_serve(now)), wakers);
+        for_rate
+            .serve(|| self.rate_limit.as_mut().is_none_or(|limit| limit.try_serve(now)), wakers);
     }
 
     #[inline]
@@ -113,7 +117,11 @@ impl Guards {
             rate_tokens: self.rate_limit.as_ref().map(|limit| limit.tokens(now)),
             circuit: self.breaker.as_ref().map(|breaker| breaker.circuit(now)),
             probes: self.breaker.as_ref().map_or(0, |breaker| breaker.probes_in_flight(now)),
-            paused_for: self.pause.as_ref().and_then(|pause| pause.until(now)).map(|until| until.since(now)),
+            paused_for: self
+                .pause
+                .as_ref()
+                .and_then(|pause| pause.until(now))
+                .map(|until| until.since(now)),
         }
     }
 }

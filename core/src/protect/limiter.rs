@@ -85,7 +85,11 @@ impl RateLimit {
     }
 
     pub(super) fn validate(&self) -> Result<(), Invalid> {
-        require(self.rate.is_finite() && self.rate > 0.0, "rate limit", "the rate must be a number above 0")?;
+        require(
+            self.rate.is_finite() && self.rate > 0.0,
+            "rate limit",
+            "the rate must be a number above 0",
+        )?;
         require(self.burst >= 1.0, "rate limit burst", "it must be at least 1")
     }
 

@@ -78,7 +78,9 @@ impl Registry {
             Some(scheme) if *scheme == Scheme::HTTP => Some(HTTP),
             _ => None,
         };
-        let known = space.zip(uri.authority()).and_then(|(space, at)| lock(&self.maps).find(space, at.as_str()));
+        let known = space
+            .zip(uri.authority())
+            .and_then(|(space, at)| lock(&self.maps).find(space, at.as_str()));
         known.map_or_else(|| Ok(self.for_origin(&Origin::of_uri(uri)?, now)), Ok)
     }
 
@@ -95,7 +97,10 @@ impl Registry {
     /// Looks under `name` as a key and then as a URL.
     pub(crate) fn inspect(&self, name: &str, now: Time) -> Option<Snapshot> {
         let origin = name.parse::<Origin>().ok().map(|origin| origin.to_string());
-        let mut places = [Some(place(name, false)), origin.as_deref().map(|name| place(name, true))].into_iter().flatten();
+        let mut places =
+            [Some(place(name, false)), origin.as_deref().map(|name| place(name, true))]
+                .into_iter()
+                .flatten();
         let maps = lock(&self.maps);
         let Entry { scope, .. } = places.find_map(|(space, key)| maps.by_space[space].get(key))?;
         Some(lock(&scope.guards).snapshot(Arc::strong_count(scope) - 1, now))
@@ -105,12 +110,20 @@ impl Registry {
         lock(&self.maps).len()
     }
 
-    fn find_or_add(&self, space: usize, key: &str, name: &str, origin: Option<&Origin>, now: Time) -> Arc<Scope> {
+    fn find_or_add(
+        &self,
+        space: usize,
+        key: &str,
+        name: &str,
+        origin: Option<&Origin>,
+        now: Time,
+    ) -> Arc<Scope> {
         let mut maps = lock(&self.maps);
         if let Some(scope) = maps.find(space, key) {
             return scope;
         }
-        let forgotten = (maps.len() >= maps.sweep_at).then(|| maps.sweep(self.protection.max_origins, now));
+        let forgotten =
+            (maps.len() >= maps.sweep_at).then(|| maps.sweep(self.protection.max_origins, now));
         let scope = Arc::new(Scope {
             name: name.into(),
             origin: origin.cloned(),
@@ -168,7 +181,8 @@ impl Maps {
             forgotten.extend(gone.map(|(_, entry)| entry.scope));
         }
         // If too little could go, let the map run a little over rather than sweep at every insert.
-        self.sweep_at = if forgotten.len() > limit / 16 { limit } else { self.len() + 1 + self.len() / 16 };
+        self.sweep_at =
+            if forgotten.len() > limit / 16 { limit } else { self.len() + 1 + self.len() / 16 };
         forgotten
     }
 }

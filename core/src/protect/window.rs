@@ -31,7 +31,8 @@ impl Window {
         *bucket = (tick, attempts.saturating_add(1), failures.saturating_add(failed.into()));
         failed && {
             let live = self.buckets.iter().filter(|bucket| tick.saturating_sub(bucket.0) < BUCKETS);
-            let (attempts, failures) = live.fold((0.0, 0.0), |(a, f), b| (a + f64::from(b.1), f + f64::from(b.2)));
+            let (attempts, failures) =
+                live.fold((0.0, 0.0), |(a, f), b| (a + f64::from(b.1), f + f64::from(b.2)));
             attempts >= self.min_attempts.into() && failures / attempts >= self.share
         }
     }
@@ -42,7 +43,11 @@ impl Window {
 
     pub(super) fn validate(&self) -> Result<(), Invalid> {
         const NAME: &str = "breaker failure_rate";
-        require(self.share > 0.0 && self.share <= 1.0, NAME, "the share must be above 0 and at most 1")?;
+        require(
+            self.share > 0.0 && self.share <= 1.0,
+            NAME,
+            "the share must be above 0 and at most 1",
+        )?;
         require(self.min_attempts > 0, NAME, "the fewest attempts must be at least 1")?;
         require(!self.span.is_zero(), NAME, "the window must be longer than zero")
     }

@@ -178,7 +178,9 @@ impl Backoff {
     /// Every delay that the given retry, counted from 1, can get.
     pub fn range(&self, retry: u32) -> RangeInclusive<Duration> {
         let (low, high) = match self.growth {
-            Growth::Decorrelated => self.decorrelated_window(scale(self.base, 3.0, retry.saturating_sub(1))),
+            Growth::Decorrelated => {
+                self.decorrelated_window(scale(self.base, 3.0, retry.saturating_sub(1)))
+            }
             Growth::Custom(_) => (self.window(0).0, self.window(u64::MAX).1),
             _ => self.window(self.nominal(retry)),
         };
@@ -198,10 +200,18 @@ impl Backoff {
 
     /// The delay before `retry`, in nanoseconds.
     #[inline]
-    pub(crate) fn draw(&self, retry: u32, previous: u64, last: &Observation<'_>, rng: &mut Rng) -> u64 {
+    pub(crate) fn draw(
+        &self,
+        retry: u32,
+        previous: u64,
+        last: &Observation<'_>,
+        rng: &mut Rng,
+    ) -> u64 {
         let (low, high) = match &self.growth {
             Growth::Decorrelated => self.decorrelated_window(previous),
-            Growth::Custom(delay) => self.window(nanos(delay(&BackoffContext { retry, previous, last: *last }))),
+            Growth::Custom(delay) => {
+                self.window(nanos(delay(&BackoffContext { retry, previous, last: *last })))
+            }
             _ => self.window(self.nominal(retry)),
         };
         low + up_to(high - low, rng)
@@ -214,16 +224,26 @@ impl Backoff {
     pub(crate) fn validate(&self) -> Result<(), Invalid> {
         require(self.floor <= self.cap(), "backoff floor", "it is above the ceiling")?;
         if let Jitter::Proportional(fraction) = self.jitter {
-            require((0.0..=1.0).contains(&fraction), "backoff jitter", "the fraction must be from 0 to 1")?;
+            require(
+                (0.0..=1.0).contains(&fraction),
+                "backoff jitter",
+                "the fraction must be from 0 to 1",
+            )?;
         }
         match self.growth {
-            Growth::Exponential(by) => {
-                require(by.is_finite() && by > 0.0, "backoff multiplier", "it must be a number above 0")
+            Growth::Exponential(by) => require(
+                by.is_finite() && by > 0.0,
+                "backoff multiplier",
+                "it must be a number above 0",
+            ),
+            Growth::Decorrelated => require(
+                self.jitter == Jitter::None,
+                "backoff jitter",
+                "decorrelated backoff is its own jitter",
+            ),
+            Growth::Custom(_) => {
+                require(self.base == 0, "backoff base", "a custom backoff has none")
             }
-            Growth::Decorrelated => {
-                require(self.jitter == Jitter::None, "backoff jitter", "decorrelated backoff is its own jitter")
-            }
-            Growth::Custom(_) => require(self.base == 0, "backoff base", "a custom backoff has none"),
             _ => Ok(()),
         }
     }
@@ -240,7 +260,11 @@ impl Backoff {
             Growth::Linear => self.base.saturating_mul(retry.max(1).into()),
             Growth::Exponential(by) => scale(self.base, by, retry.saturating_sub(1)),
             // The hundredth Fibonacci number is past `u64::MAX`.
-            Growth::Fibonacci => (1..retry.min(100)).fold((self.base, self.base), |(a, b), _| (b, a.saturating_add(b))).0,
+            Growth::Fibonacci => {
+                (1..retry.min(100))
+                    .fold((self.base, self.base), |(a, b), _| (b, a.saturating_add(b)))
+                    .0
+            }
             Growth::Constant | Growth::Decorrelated | Growth::Custom(_) => self.base,
         }
     }

@@ -110,7 +110,10 @@ impl PolicyBuilder {
     /// assert!(policy.has_classifier());
     /// # Ok::<(), redial_core::Invalid>(())
     /// ```
-    pub fn classifier(mut self, classify: impl Fn(&Trial<'_>) -> Verdict + Send + Sync + 'static) -> Self {
+    pub fn classifier(
+        mut self,
+        classify: impl Fn(&Trial<'_>) -> Verdict + Send + Sync + 'static,
+    ) -> Self {
         self.0.classifier = Some(Classifier(Arc::new(classify)));
         self
     }
@@ -172,7 +175,11 @@ impl PolicyBuilder {
     /// Checks the settings. The error names the one that is wrong.
     pub fn build(self) -> Result<Policy, Invalid> {
         let mut this = self.0;
-        require(this.attempts > 0, "attempts", "it counts the first attempt, so it must be at least 1")?;
+        require(
+            this.attempts > 0,
+            "attempts",
+            "it counts the first attempt, so it must be at least 1",
+        )?;
         this.backoff.validate()?;
         this.statuses.sort_unstable();
         this.statuses.dedup();
@@ -196,7 +203,11 @@ impl PolicyBuilder {
             ("attempt_timeout", Limit::Set(this.attempt_timeout)),
             ("deadline", this.deadline),
         ] {
-            require(limit != Limit::Set(Some(Duration::ZERO)), name, "it must be longer than zero")?;
+            require(
+                limit != Limit::Set(Some(Duration::ZERO)),
+                name,
+                "it must be longer than zero",
+            )?;
         }
         Ok(Policy(Arc::new(this)))
     }

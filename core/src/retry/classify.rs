@@ -18,23 +18,32 @@ impl Policy {
         match trial.observation.0 {
             Met::Failure(failure) => match (failure.kind(), failure.delivery()) {
                 _ if this.rate_limits_only => Class::Final,
-                (FailureKind::NameNotFound, Delivery::NotSent) if this.retry_missing_names => Class::NotSent,
+                (FailureKind::NameNotFound, Delivery::NotSent) if this.retry_missing_names => {
+                    Class::NotSent
+                }
                 (FailureKind::NameNotFound, _) if this.retry_missing_names => Class::Transient,
-                (kind, Delivery::MaybeSent) if kind.is_timeout() && !this.retry_timeouts => Class::Final,
+                (kind, Delivery::MaybeSent) if kind.is_timeout() && !this.retry_timeouts => {
+                    Class::Final
+                }
                 _ if failure.is_retryable_for(false) => Class::NotSent,
                 _ if failure.is_retryable() => Class::Transient,
                 _ => Class::Final,
             },
             Met::Response { status, headers, .. } => {
                 let again = if declines(status) { Class::Declined } else { Class::Transient };
-                let should_retry = if status.is_success() { None } else { this.hints.should_retry(headers) };
+                let should_retry =
+                    if status.is_success() { None } else { this.hints.should_retry(headers) };
                 match (status.as_u16(), should_retry) {
                     (_, Some(false)) => Class::Vetoed,
-                    (403, _) if this.hints.is_throttle(status, headers, trial.now) => Class::Declined,
+                    (403, _) if this.hints.is_throttle(status, headers, trial.now) => {
+                        Class::Declined
+                    }
                     (code, _) if this.rate_limits_only && code != 429 => Class::Final,
                     (_, Some(true)) => again,
                     (409, _) if self.is_own_conflict(trial) => Class::Transient,
-                    (413, _) if this.hints.delay(status, headers, trial.now).is_none() => Class::Final,
+                    (413, _) if this.hints.delay(status, headers, trial.now).is_none() => {
+                        Class::Final
+                    }
                     _ if self.lists(status) => again,
                     _ => Class::Final,
                 }
@@ -65,13 +74,20 @@ impl Policy {
         let Some(classifier) = &self.0.classifier else { return self.rule(trial) };
         let failure = trial.failure();
         // The caller's own decisions to stop are not the classifier's to overrule.
-        if failure.is_some_and(|f| matches!(f.kind(), FailureKind::Cancelled | FailureKind::Deadline | FailureKind::Aborted)) {
+        if failure.is_some_and(|f| {
+            matches!(
+                f.kind(),
+                FailureKind::Cancelled | FailureKind::Deadline | FailureKind::Aborted
+            )
+        }) {
             return Class::Final;
         }
         match (classifier.0)(trial) {
             Verdict::Veto => Class::Vetoed,
             Verdict::Declined => Class::Declined,
-            Verdict::Retry if failure.is_some_and(|f| f.delivery() == Delivery::NotSent) => Class::NotSent,
+            Verdict::Retry if failure.is_some_and(|f| f.delivery() == Delivery::NotSent) => {
+                Class::NotSent
+            }
             Verdict::Retry if trial.status().is_some_and(declines) => Class::Declined,
             Verdict::Retry => Class::Transient,
             Verdict::ReadBody(most) if trial.can_read_body => Class::NeedsBody(most),

@@ -43,7 +43,11 @@ struct File {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a table with kind, base, multiplier, floor, ceiling or jitter")]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a table with kind, base, multiplier, floor, ceiling or jitter"
+)]
 struct BackoffTable {
     kind: Option<Word<Kind>>,
     base: Option<Word<Duration>>,
@@ -62,7 +66,11 @@ struct HintsTable {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a table with connect, stall, response or attempt")]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a table with connect, stall, response or attempt"
+)]
 struct TimeoutsTable {
     connect: Option<Word<Limit>>,
     stall: Option<Word<Limit>>,
@@ -81,13 +89,18 @@ fn set<B, T>(builder: B, value: Option<T>, setter: impl FnOnce(B, T) -> B) -> B 
 impl File {
     fn policy(self) -> Result<Policy, Invalid> {
         if let Some(version) = self.version.filter(|&version| version != VERSION) {
-            return Err(Invalid::new("version", format!("this release reads {VERSION}, not {version}")));
+            return Err(Invalid::new(
+                "version",
+                format!("this release reads {VERSION}, not {version}"),
+            ));
         }
         let Self { hints, timeouts, .. } = self;
         let b = Policy::builder().backoff(self.backoff.backoff()?);
         let b = set(b, self.attempts, PolicyBuilder::attempts);
         let b = set(b, self.deadline, |b, limit| b.deadline(limit.0.0));
-        let b = set(b, self.statuses, |b, list| b.statuses(list.into_iter().flat_map(|range| range.0.0)));
+        let b = set(b, self.statuses, |b, list| {
+            b.statuses(list.into_iter().flat_map(|range| range.0.0))
+        });
         let b = set(b, self.idempotent_methods, |b, methods| match methods {
             Methods::All => b.all_methods_idempotent(),
             Methods::Listed(list) => b.idempotent_methods(list),
@@ -112,8 +125,12 @@ impl BackoffTable {
     fn backoff(self) -> Result<Backoff, Invalid> {
         let base = self.base.map_or(Backoff::DEFAULT_BASE, |base| base.0);
         let b = match (self.kind.map_or(Kind::Exponential, |kind| kind.0), self.multiplier) {
-            (Kind::Exponential, by) => Backoff::exponential(base, by.unwrap_or(Backoff::DEFAULT_MULTIPLIER)),
-            (_, Some(_)) => return Err(Invalid::new("backoff multiplier", "only exponential backoff has one")),
+            (Kind::Exponential, by) => {
+                Backoff::exponential(base, by.unwrap_or(Backoff::DEFAULT_MULTIPLIER))
+            }
+            (_, Some(_)) => {
+                return Err(Invalid::new("backoff multiplier", "only exponential backoff has one"));
+            }
             (Kind::Constant, None) => Backoff::constant(base),
             (Kind::Linear, None) => Backoff::linear(base),
             (Kind::Fibonacci, None) => Backoff::fibonacci(base),
@@ -135,8 +152,9 @@ trait FromWord: Sized {
 }
 
 fn read_word<T: FromWord, E: de::Error>(text: &str) -> Result<T, E> {
-    T::from_word(text.trim())
-        .ok_or_else(|| E::custom(format_args!("expected {}, found `{}`", T::EXPECTED, redact::text(text))))
+    T::from_word(text.trim()).ok_or_else(|| {
+        E::custom(format_args!("expected {}, found `{}`", T::EXPECTED, redact::text(text)))
+    })
 }
 
 fn pick<T: Copy>(word: &str, choices: &[(&str, T)]) -> Option<T> {
@@ -191,7 +209,9 @@ impl FromWord for Limit {
     const EXPECTED: &str = "a duration with its unit, such as \"500ms\" or \"30s\", or \"none\"";
 
     fn from_word(word: &str) -> Option<Self> {
-        pick(word, &[("none", None), ("off", None)]).or_else(|| Duration::from_word(word).map(Some)).map(Self)
+        pick(word, &[("none", None), ("off", None)])
+            .or_else(|| Duration::from_word(word).map(Some))
+            .map(Self)
     }
 }
 
@@ -236,7 +256,14 @@ impl FromWord for KeyedConflict {
     const EXPECTED: &str = "never, after_own_attempt or always";
 
     fn from_word(word: &str) -> Option<Self> {
-        pick(word, &[("never", Self::Never), ("after_own_attempt", Self::AfterOwnAttempt), ("always", Self::Always)])
+        pick(
+            word,
+            &[
+                ("never", Self::Never),
+                ("after_own_attempt", Self::AfterOwnAttempt),
+                ("always", Self::Always),
+            ],
+        )
     }
 }
 
@@ -251,7 +278,8 @@ impl FromWord for VendorHint {
 struct Statuses(RangeInclusive<u16>);
 
 impl FromWord for Statuses {
-    const EXPECTED: &str = "a status such as 503, a class such as \"5xx\" or a range such as \"500-504\"";
+    const EXPECTED: &str =
+        "a status such as 503, a class such as \"5xx\" or a range such as \"500-504\"";
 
     fn from_word(word: &str) -> Option<Self> {
         let word = word.to_lowercase();
@@ -299,7 +327,8 @@ impl<'de> Deserialize<'de> for Methods {
             }
 
             fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Methods, A::Error> {
-                let list = Vec::<Word<Method>>::deserialize(de::value::SeqAccessDeserializer::new(list))?;
+                let list =
+                    Vec::<Word<Method>>::deserialize(de::value::SeqAccessDeserializer::new(list))?;
                 Ok(Methods::Listed(list.into_iter().map(|method| method.0).collect()))
             }
         }

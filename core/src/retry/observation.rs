@@ -25,7 +25,11 @@ impl<'a> Observation<'a> {
     }
 
     /// A response with the start of its body.
-    pub fn of_response_with_body(status: StatusCode, headers: &'a HeaderMap, body: &'a [u8]) -> Self {
+    pub fn of_response_with_body(
+        status: StatusCode,
+        headers: &'a HeaderMap,
+        body: &'a [u8],
+    ) -> Self {
         Self(Met::Response { status, headers, body: Some(body) })
     }
 

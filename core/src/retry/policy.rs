@@ -159,8 +159,10 @@ impl Policy {
         match this.response_timeout {
             Limit::Set(timeout) => timeout,
             // Giving up early only helps if another attempt can follow.
-            Limit::Default => (idempotent && this.retry_timeouts && !this.rate_limits_only && this.attempts > 1)
-                .then_some(DEFAULT_RESPONSE_TIMEOUT),
+            Limit::Default => {
+                (idempotent && this.retry_timeouts && !this.rate_limits_only && this.attempts > 1)
+                    .then_some(DEFAULT_RESPONSE_TIMEOUT)
+            }
         }
     }
 
@@ -198,7 +200,8 @@ impl Policy {
 
     pub(crate) fn is_keyed(&self, request: &Parts) -> bool {
         // An unset shell variable leaves an empty key, which protects nothing.
-        let has_key = |key: &http::HeaderValue| !matches!(key.as_bytes().trim_ascii(), b"" | b"\"\"");
+        let has_key =
+            |key: &http::HeaderValue| !matches!(key.as_bytes().trim_ascii(), b"" | b"\"\"");
         self.0.trust_idempotency_key && request.headers.get(IDEMPOTENCY_KEY).is_some_and(has_key)
     }
 

@@ -51,7 +51,13 @@ impl Retry {
     #[inline]
     pub fn new(policy: &Policy, seed: u64, start: Time) -> Self {
         let deadline = policy.deadline().map(|span| start + span);
-        Self { policy: policy.clone(), rng: Rng::with_seed(seed), deadline, previous: 0, attempts: 0 }
+        Self {
+            policy: policy.clone(),
+            rng: Rng::with_seed(seed),
+            deadline,
+            previous: 0,
+            attempts: 0,
+        }
     }
 
     /// Counts an attempt that ended at `now`, and decides what follows it.
@@ -90,12 +96,18 @@ impl Retry {
 
     /// Counts an attempt that may be repeated, and finds the wait before the next.
     #[inline]
-    pub(crate) fn after(&mut self, last: &Observation<'_>, hint: Option<Duration>, now: Time) -> Decision {
+    pub(crate) fn after(
+        &mut self,
+        last: &Observation<'_>,
+        hint: Option<Duration>,
+        now: Time,
+    ) -> Decision {
         self.attempts = self.attempts.saturating_add(1);
         if self.attempts >= self.policy.0.attempts {
             return Decision::Stop(StopReason::AttemptsExhausted);
         }
-        self.previous = self.policy.0.backoff.draw(self.attempts, self.previous, last, &mut self.rng);
+        self.previous =
+            self.policy.0.backoff.draw(self.attempts, self.previous, last, &mut self.rng);
         match hint {
             None => self.within_deadline(self.previous, now),
             Some(hint) => self.heed(hint, self.previous, now),

@@ -49,9 +49,13 @@ impl StopReason {
             Self::Answered => ("answered", "the answer is final"),
             Self::Permanent => ("permanent", "a retry would not help"),
             Self::Vetoed => ("vetoed", "a retry was vetoed"),
-            Self::MayHaveTakenEffect => ("may_have_taken_effect", "the request may have taken effect"),
+            Self::MayHaveTakenEffect => {
+                ("may_have_taken_effect", "the request may have taken effect")
+            }
             Self::NotIdempotent => ("not_idempotent", "the request is not idempotent"),
-            Self::BodyNotReplayable => ("body_not_replayable", "the request body cannot be sent again"),
+            Self::BodyNotReplayable => {
+                ("body_not_replayable", "the request body cannot be sent again")
+            }
             Self::AttemptsExhausted => ("attempts_exhausted", "no attempts are left"),
             Self::HintTooLong => ("hint_too_long", "the server asked for too long a wait"),
             Self::Deadline => ("deadline", "no time is left before the deadline"),

@@ -31,7 +31,8 @@ impl ContentRange {
         }
         let (first, last) = span.split_once('-')?;
         let (start, end) = (number(first)?, number(last)?.checked_add(1)?);
-        (start < end && total.is_none_or(|total| end <= total)).then_some(Self { span: Some((start, end)), total })
+        (start < end && total.is_none_or(|total| end <= total))
+            .then_some(Self { span: Some((start, end)), total })
     }
 
     /// The bytes that the response holds. A 416 has none.

@@ -3,7 +3,8 @@
 use std::time::{Duration, SystemTime};
 
 use http::header::{
-    ACCEPT_RANGES, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, DATE, ETAG, IF_RANGE, LAST_MODIFIED, RANGE,
+    ACCEPT_RANGES, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, DATE, ETAG, IF_RANGE,
+    LAST_MODIFIED, RANGE,
 };
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
@@ -75,19 +76,30 @@ impl Resume {
         self.started && !self.restartable
     }
 
-    pub(crate) fn on_head(&mut self, request: &Parts, status: StatusCode, headers: &HeaderMap, now: Now) -> Continuation {
+    pub(crate) fn on_head(
+        &mut self,
+        request: &Parts,
+        status: StatusCode,
+        headers: &HeaderMap,
+        now: Now,
+    ) -> Continuation {
         let range = text(headers, &CONTENT_RANGE).and_then(ContentRange::parse);
         match status {
-            StatusCode::PARTIAL_CONTENT if self.asking => self.on_rest(range, headers).unwrap_or(Continuation::Mismatch),
+            StatusCode::PARTIAL_CONTENT if self.asking => {
+                self.on_rest(range, headers).unwrap_or(Continuation::Mismatch)
+            }
             StatusCode::RANGE_NOT_SATISFIABLE if self.asking => {
-                let complete = self.total.is_none() && range.and_then(ContentRange::total) == Some(self.offset);
+                let complete = self.total.is_none()
+                    && range.and_then(ContentRange::total) == Some(self.offset);
                 if complete { Continuation::Complete } else { Continuation::Mismatch }
             }
             _ if !status.is_success() => Continuation::Other,
             _ if self.is_committed() => Continuation::Mismatch,
             // A 204 is no new version of a body that was being downloaded.
             _ if self.asking && status != StatusCode::OK => Continuation::Mismatch,
-            StatusCode::PARTIAL_CONTENT if !request.headers.contains_key(RANGE) && !is_whole(range) => {
+            StatusCode::PARTIAL_CONTENT
+                if !request.headers.contains_key(RANGE) && !is_whole(range) =>
+            {
                 Continuation::Mismatch
             }
             _ => {
@@ -106,12 +118,18 @@ impl Resume {
         }
     }
 
-    fn on_rest(&mut self, range: Option<ContentRange>, headers: &HeaderMap) -> Option<Continuation> {
+    fn on_rest(
+        &mut self,
+        range: Option<ContentRange>,
+        headers: &HeaderMap,
+    ) -> Option<Continuation> {
         let (range, (name, validator)) = (range?, self.validator.as_ref()?);
         let (span, total) = (range.span()?, range.total().or(self.total)?);
         // A 206 must repeat the entity tag, but may leave out the date.
         let same_version = headers.get(name).map_or(name != ETAG, |value| value == validator);
-        let fits = span.start == self.offset && span.end <= total && self.total.is_none_or(|known| known == total);
+        let fits = span.start == self.offset
+            && span.end <= total
+            && self.total.is_none_or(|known| known == total);
         (same_version && fits && is_identity(headers)).then(|| {
             (self.end, self.total, self.restarted) = (Some(span.end), Some(total), false);
             Continuation::Proceed
@@ -154,7 +172,8 @@ impl Resume {
         if let Some((_, validator)) = &self.validator {
             let range = HeaderValue::try_from(format!("bytes={}-", self.offset));
             self.asking = range.is_ok_and(|range| {
-                headers.try_insert(IF_RANGE, validator.clone()).is_ok() && headers.try_insert(RANGE, range).is_ok()
+                headers.try_insert(IF_RANGE, validator.clone()).is_ok()
+                    && headers.try_insert(RANGE, range).is_ok()
             });
         }
         self.asking || !self.is_committed()
@@ -166,25 +185,38 @@ fn text<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a str> {
 }
 
 fn is_whole(range: Option<ContentRange>) -> bool {
-    range.is_some_and(|range| range.span().is_some_and(|span| span.start == 0 && Some(span.end) == range.total()))
+    range.is_some_and(|range| {
+        range.span().is_some_and(|span| span.start == 0 && Some(span.end) == range.total())
+    })
 }
 
 fn is_identity(headers: &HeaderMap) -> bool {
-    headers.get_all(CONTENT_ENCODING).iter().all(|value| value.as_bytes().eq_ignore_ascii_case(b"identity"))
+    headers
+        .get_all(CONTENT_ENCODING)
+        .iter()
+        .all(|value| value.as_bytes().eq_ignore_ascii_case(b"identity"))
 }
 
 /// A validator that changes whenever any byte does, which `If-Range` needs (RFC 9110, 13.1.5).
 fn strong_validator(headers: &HeaderMap, now: Now) -> Option<(HeaderName, HeaderValue)> {
-    let refuses = text(headers, &ACCEPT_RANGES).is_some_and(|units| units.eq_ignore_ascii_case("none"));
+    let refuses =
+        text(headers, &ACCEPT_RANGES).is_some_and(|units| units.eq_ignore_ascii_case("none"));
     if refuses || !is_identity(headers) {
         return None;
     }
     if let Some(tag) = headers.get(ETAG) {
-        let weak = tag.is_empty() || tag.as_bytes().starts_with(b"W/") || tag.as_bytes().starts_with(b"w/");
+        let weak = tag.is_empty()
+            || tag.as_bytes().starts_with(b"W/")
+            || tag.as_bytes().starts_with(b"w/");
         return (!weak).then(|| (ETAG, tag.clone()));
     }
     // A file can change twice within its last second, so a date counts only once that is over.
-    let date = |name| httpdate::parse_http_date(text(headers, name)?).ok()?.duration_since(SystemTime::UNIX_EPOCH).ok();
+    let date = |name| {
+        httpdate::parse_http_date(text(headers, name)?)
+            .ok()?
+            .duration_since(SystemTime::UNIX_EPOCH)
+            .ok()
+    };
     let settled = date(&DATE).or(now.wall())? >= date(&LAST_MODIFIED)? + Duration::from_secs(1);
     headers.get(LAST_MODIFIED).filter(|_| settled).map(|date| (LAST_MODIFIED, date.clone()))
 }
