@@ -3,6 +3,8 @@
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use http::HeaderValue;
+use percent_encoding::percent_decode_str;
+use url::Url;
 
 use crate::Invalid;
 use crate::invalid::require;
@@ -33,4 +35,14 @@ pub(super) fn sensitive(name: &'static str, text: &str) -> Result<HeaderValue, I
         .map_err(|_| Invalid::new(name, "it holds a line break or another control character"))?;
     value.set_sensitive(true);
     Ok(value)
+}
+
+/// The Basic credentials in a URL's userinfo, percent-decoded.
+pub(super) fn userinfo(url: &Url) -> Result<Option<HeaderValue>, Invalid> {
+    let [user, password] = [url.username(), url.password().unwrap_or_default()]
+        .map(|part| percent_decode_str(part).collect::<Vec<u8>>());
+    if user.is_empty() && password.is_empty() {
+        return Ok(None);
+    }
+    basic(&user, &password).map(Some)
 }

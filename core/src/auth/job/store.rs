@@ -1,0 +1,104 @@
+//! A job's dealings with the store: read, lease, read again, and later write.
+
+use std::time::Duration;
+
+use super::{Job, LEASE_GRACE, Lease, Stage, WRITES};
+use crate::auth::slot::Custody;
+use crate::auth::{BoxError, Swap, TokenError, TokenErrorKind, TokenRecord, Tokens};
+use crate::time::nanos;
+
+/// The pause between looks at a store whose lease another process holds, or that failed a write.
+const PAUSE: Duration = Duration::from_millis(100);
+
+impl Job {
+    pub(super) fn loaded(&mut self, record: Option<TokenRecord>) {
+        let newest = self.held.revision;
+        self.stored = record.as_ref().map(|record| record.revision);
+        self.held.revision = newest.max(self.stored.unwrap_or(0));
+        match record {
+            Some(record) if record.tokens.same_secrets(&self.held.tokens) => self.settle(),
+            Some(record) if record.revision > newest && self.held.custody != Custody::Replaced => {
+                self.adopt(record.tokens);
+            }
+            _ => {}
+        }
+        self.stage = match self.lease {
+            _ if !self.wanted && self.held.custody == Custody::Settled => Stage::Notify,
+            Lease::HeldSince(_) if !self.wanted => Stage::Swap,
+            // The lease must outlast the request, or two processes could spend one token.
+            Lease::HeldSince(at) if self.now.time() < at + LEASE_GRACE / 2 => Stage::Fetch,
+            _ if self.now.time() < self.lease_wait_ends => Stage::Lease,
+            _ => {
+                let message =
+                    format!("the lease in token store {} was not free in time", self.store());
+                self.error = Some(TokenError::new(TokenErrorKind::Timeout, message));
+                Stage::Notify
+            }
+        };
+    }
+
+    /// Takes tokens that another process stored.
+    fn adopt(&mut self, tokens: Tokens) {
+        if tokens.access != self.held.tokens.access && matches!(tokens.header(), Ok(Some(_))) {
+            self.renewed = true;
+            self.wanted &= self.slot.settings.timing.is_due(&tokens, tokens.remaining(self.now));
+        }
+        self.held.tokens = tokens;
+        self.changed = true;
+        self.settle();
+    }
+
+    pub(super) fn leased(&mut self, granted: bool) {
+        // Either way the record is read again: the last holder may have written it.
+        self.stage = Stage::Load;
+        match self.lease {
+            Lease::Asked(at) if granted => self.lease = Lease::HeldSince(at),
+            _ => {
+                self.lease = Lease::None;
+                self.not_before = self.now.time() + PAUSE;
+            }
+        }
+    }
+
+    pub(super) fn swap(&mut self) -> Swap {
+        // Revisions follow the wall clock, so that they still grow after a store loses its data.
+        let wall = self.now.wall().map_or(0, |wall| nanos(wall) / 1_000_000);
+        self.writing = self.held.revision.saturating_add(1).max(wall);
+        self.writes += 1;
+        let record = TokenRecord::new(self.writing, self.held.tokens.clone());
+        Swap { expected: self.stored, record }
+    }
+
+    pub(super) fn written(&mut self) {
+        self.held.revision = self.writing;
+        self.settle();
+        self.stage = Stage::Notify;
+    }
+
+    /// While the store still has a spent token, the lease keeps others from using it.
+    pub(super) fn should_release(&self) -> bool {
+        let unsaved = self.held.only_copy && self.store_error.is_some();
+        matches!(self.lease, Lease::HeldSince(_)) && !unsaved
+    }
+
+    fn settle(&mut self) {
+        self.held.custody = Custody::Settled;
+        self.held.only_copy = false;
+        self.store_error = None;
+    }
+
+    pub(super) fn store_failed(&mut self, error: BoxError) {
+        let message = format!("token store {} failed", self.store());
+        self.store_error = Some(TokenError::new(TokenErrorKind::Store, message).because(error));
+        if (1..WRITES).contains(&self.writes) {
+            self.not_before = self.now.time() + PAUSE;
+            self.stage = Stage::Swap;
+        } else {
+            self.stage = Stage::Notify;
+        }
+    }
+
+    fn store(&self) -> &str {
+        self.slot.settings.store.as_deref().unwrap_or_default()
+    }
+}

@@ -1,0 +1,109 @@
+//! The registry-style Bearer flow: a token from the URL that a challenge names.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{ACCEPT, AUTHORIZATION};
+use http::{HeaderValue, Request};
+use url::Url;
+
+use super::settings::{Endpoint, Reply, Settings, Timing};
+use super::slot::Slot;
+use super::{Challenge, TokenError, Tokens, reply};
+use crate::Invalid;
+use crate::origin::{Origin, parse_url, wire_uri};
+use crate::time::Now;
+
+/// The life of a token that states none, as the registry token specification has it.
+const DEFAULT_LIFETIME: Duration = Duration::from_secs(60);
+
+pub(super) struct Realm {
+    url: Url,
+    password: Option<HeaderValue>,
+}
+
+impl Realm {
+    /// The request that answers `challenge` from `origin`, if it is safe to make.
+    pub(super) fn judge(
+        origin: &Origin,
+        challenge: &Challenge,
+        password: Option<&HeaderValue>,
+        allowed: impl Fn(&Origin) -> bool,
+    ) -> Option<Self> {
+        let mut url =
+            parse_url(challenge.realm().filter(|_| challenge.is("Bearer"))?, None).ok()?;
+        let realm = Origin::of_url(&url).ok()?;
+        let trusted = origin.covers(&realm) || allowed(&realm);
+        // The reply's token goes to the server that named the realm, which must not get to read
+        // a token service that only this machine can reach.
+        let inward = Reach::of(&realm) < Reach::of(origin);
+        if (origin.is_https() && !realm.is_https()) || (inward && !trusted) {
+            return None;
+        }
+        let service = challenge.param("service").map(|service| ("service", service));
+        let scopes = challenge.param("scope").unwrap_or_default().split_ascii_whitespace();
+        for (name, value) in service.into_iter().chain(scopes.map(|scope| ("scope", scope))) {
+            url.query_pairs_mut().append_pair(name, value);
+        }
+        Some(Self { url, password: password.filter(|_| trusted).cloned() })
+    }
+
+    pub(super) fn key(&self) -> &str {
+        self.url.as_str()
+    }
+
+    pub(super) fn into_slot(self) -> Arc<Slot> {
+        let settings = Settings::new(Vec::new(), Some(Box::new(self)), None, Timing::DEFAULT);
+        Slot::new("", settings, None, Tokens::NONE)
+    }
+}
+
+impl Endpoint for Realm {
+    fn url(&self) -> &Url {
+        &self.url
+    }
+
+    fn spends_refresh_token(&self) -> bool {
+        false
+    }
+
+    fn request(&self, url: &Url, _: &Tokens) -> Result<Request<Vec<u8>>, Invalid> {
+        let mut request = Request::new(Vec::new());
+        *request.uri_mut() = wire_uri(url)?;
+        let headers = request.headers_mut();
+        headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
+        headers.extend(self.password.clone().map(|value| (AUTHORIZATION, value)));
+        Ok(request)
+    }
+
+    fn read(&self, _: &Url, reply: Reply<'_>, _: Now) -> Result<Tokens, TokenError> {
+        let tokens = reply::read(reply, &["token", "access_token"], Tokens::NONE)?;
+        let stated = tokens.lifetime.is_some() || tokens.expires_at.is_some();
+        let tokens = if stated { tokens } else { tokens.with_expires_in(DEFAULT_LIFETIME) };
+        Ok(Tokens { refresh: None, ..tokens })
+    }
+}
+
+/// From how far away a host can be reached, as far as its spelling shows.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Reach {
+    Link,
+    Machine,
+    Site,
+    World,
+}
+
+impl Reach {
+    fn of(origin: &Origin) -> Self {
+        match origin.ip().map(|ip| ip.to_canonical()) {
+            _ if origin.is_loopback() => Self::Machine,
+            Some(ip) if ip.is_unspecified() => Self::Machine,
+            Some(IpAddr::V4(ip)) if ip.is_link_local() => Self::Link,
+            Some(IpAddr::V6(ip)) if ip.is_unicast_link_local() => Self::Link,
+            Some(IpAddr::V4(ip)) if ip.is_private() => Self::Site,
+            Some(IpAddr::V6(ip)) if ip.is_unique_local() => Self::Site,
+            _ => Self::World,
+        }
+    }
+}
