@@ -157,6 +157,7 @@ impl Call {
             id: self.attempt_id(flight.number),
             purpose,
             has_body: self.has_body,
+            at_first_origin: self.extras.as_ref().is_none_or(|extras| !extras.left_first_origin),
             response_timeout: self.retry.policy().response_timeout(self.idempotent),
             firm_expiry: if excused { self.firm_expiry(&flight) } else { expiry },
             default_deadline: expiry,

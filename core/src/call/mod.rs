@@ -93,6 +93,7 @@ struct Extras {
     /// The current origin, when the guards are under a key and so do not know it.
     origin: Option<Origin>,
     trail: Option<Trail>,
+    left_first_origin: bool,
     resume: Option<Resume>,
     auth: Option<CallAuth>,
     /// Whether the `Authorization` header is ours, and whether a hop has taken it away for good.

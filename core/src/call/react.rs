@@ -299,6 +299,7 @@ impl Call {
             self.plan.idempotent = None;
         }
         if let Some(trail) = &mut extras.trail {
+            extras.left_first_origin |= !trail.first().covers(hop.origin());
             hop.follow(trail, &mut self.request);
         }
         self.idempotent = self

@@ -89,6 +89,7 @@ pub struct Attempt {
     pub(super) id: AttemptId,
     pub(super) purpose: Purpose,
     pub(super) has_body: bool,
+    pub(super) at_first_origin: bool,
     pub(super) response_timeout: Option<Duration>,
     pub(super) firm_expiry: Option<Time>,
     pub(super) default_deadline: Option<Time>,
@@ -109,6 +110,12 @@ impl Attempt {
     /// Whether the caller's body goes with it. A redirect can turn a request into a bodiless GET.
     pub fn has_body(&self) -> bool {
         self.has_body
+    }
+
+    /// Whether no redirect has taken the call off its first origin, bar an upgrade to HTTPS. Only
+    /// then may the driver add secrets of its own, such as a signature.
+    pub fn is_at_first_origin(&self) -> bool {
+        self.at_first_origin
     }
 
     /// The limit on awaiting the response's head, from when the request has been written.
