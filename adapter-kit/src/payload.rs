@@ -64,6 +64,11 @@ impl Payload {
         if self.source.is_some() { self.remaining } else { Some(self.ready.len() as u64) }
     }
 
+    /// How many bytes of its declared length have not been given.
+    pub(crate) fn shortfall(&self) -> u64 {
+        self.remaining.unwrap_or(0)
+    }
+
     /// The whole body, if it is in memory.
     pub fn as_bytes(&self) -> Option<&Bytes> {
         self.source.is_none().then_some(&self.ready)

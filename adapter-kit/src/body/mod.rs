@@ -1,0 +1,127 @@
+//! Request bodies, and how each kind is sent again byte for byte or not at all.
+
+mod ledger;
+mod tee;
+mod upload;
+
+use std::fmt;
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+pub(crate) use self::upload::{Sent, Upload};
+
+type Factory = Arc<dyn Fn() -> io::Result<Box<dyn Read + Send>> + Send + Sync>;
+
+/// A request's body. Bytes and strings convert into one.
+///
+/// A retry sends exactly the bytes that the first attempt did. If that cannot be done, there is no
+/// retry, or it fails before any byte that differs has gone out. Under an async client, files,
+/// factories and readers are read on the runtime's blocking threads.
+#[derive(Default)]
+pub struct Body {
+    kind: Kind,
+    length: Option<u64>,
+}
+
+#[derive(Default)]
+enum Kind {
+    #[default]
+    Empty,
+    Bytes(Bytes),
+    File(PathBuf),
+    Factory(Factory),
+    Reader(Box<dyn Read + Send>),
+    #[cfg(feature = "async")]
+    Stream(crate::Payload),
+}
+
+impl Body {
+    /// No body.
+    pub fn empty() -> Self {
+        Self::default()
+    }
+
+    /// A file, which is opened once when the call starts and read again for each attempt. A pipe is
+    /// treated as a [reader](Self::from_reader).
+    pub fn from_file(path: impl Into<PathBuf>) -> Self {
+        Self::of(Kind::File(path.into()))
+    }
+
+    /// A function that opens the same bytes afresh for each attempt.
+    pub fn from_factory<R: Read + Send + 'static>(open: impl Fn() -> io::Result<R> + Send + Sync + 'static) -> Self {
+        Self::of(Kind::Factory(Arc::new(move || Ok(Box::new(open()?)))))
+    }
+
+    /// A source that can be read once. It is copied as it is sent, and can be sent again while it has
+    /// given no more than the client's replay limit, 10 MiB by default.
+    pub fn from_reader(reader: impl Read + Send + 'static) -> Self {
+        Self::of(Kind::Reader(Box::new(reader)))
+    }
+
+    /// An async source that can be read once, and is kept for a retry as a
+    /// [reader](Self::from_reader) is.
+    #[cfg(feature = "async")]
+    pub fn from_stream<B>(body: B) -> Self
+    where
+        B: http_body::Body + Send + 'static,
+        B::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
+    {
+        Self::of(Kind::Stream(crate::Payload::from_body(body)))
+    }
+
+    /// Declares the length, so that it is sent with `Content-Length` rather than in chunks. A body
+    /// that turns out to have another length fails the call.
+    #[must_use]
+    pub fn with_length(self, length: u64) -> Self {
+        Self { length: Some(length), ..self }
+    }
+
+    fn of(kind: Kind) -> Self {
+        Self { kind, length: None }
+    }
+}
+
+macro_rules! from_bytes {
+    ($($source:ty),*) => {$(
+        impl From<$source> for Body {
+            fn from(bytes: $source) -> Self {
+                Self::of(Kind::Bytes(bytes.into()))
+            }
+        }
+    )*};
+}
+
+from_bytes!(Bytes, Vec<u8>, String);
+
+impl From<&[u8]> for Body {
+    fn from(bytes: &[u8]) -> Self {
+        bytes.to_vec().into()
+    }
+}
+
+impl<const N: usize> From<&[u8; N]> for Body {
+    fn from(bytes: &[u8; N]) -> Self {
+        bytes.to_vec().into()
+    }
+}
+
+impl From<&str> for Body {
+    fn from(text: &str) -> Self {
+        text.as_bytes().into()
+    }
+}
+
+impl From<()> for Body {
+    fn from((): ()) -> Self {
+        Self::empty()
+    }
+}
+
+impl fmt::Debug for Body {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Body").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,178 @@
+//! A request's body for the length of a call: each attempt opens it anew.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, ready};
+use std::time::SystemTime;
+
+use bytes::Bytes;
+use redial_core::call::RequestBody;
+use redial_core::failure::{Failure, FailureKind};
+use redial_core::{Invalid, redact};
+
+use super::ledger::{Changed, Ledger};
+use super::tee::Tee;
+use super::{Body, Factory, Kind};
+use crate::Payload;
+use crate::host::Host;
+use crate::net::lock;
+use crate::payload::{Chunk, Source};
+
+pub(crate) struct Upload {
+    origin: Origin,
+    length: Option<u64>,
+}
+
+enum Origin {
+    Bytes(Bytes),
+    File(Arc<Mutex<File>>, Stamp, Ledger),
+    Factory(Factory, Ledger),
+    Once(Tee),
+}
+
+/// A file's length and the time of its last change.
+type Stamp = (u64, Option<SystemTime>);
+
+/// How much of one attempt's body its transport has taken.
+#[derive(Default)]
+pub(crate) struct Sent(u64, Option<Arc<AtomicU64>>);
+
+impl Sent {
+    pub(crate) fn bytes(&self) -> u64 {
+        self.1.as_ref().map_or(self.0, |count| count.load(Ordering::Relaxed))
+    }
+}
+
+impl Upload {
+    /// `declared` is the caller's own `Content-Length`.
+    pub(crate) async fn new(body: Body, declared: Option<u64>, host: &'static Host, replay_limit: usize) -> Result<Self, Invalid> {
+        let once = |payload| Origin::Once(Tee::new(payload, replay_limit));
+        let (real, origin) = match body.kind {
+            Kind::Empty => (Some(0), Origin::Bytes(Bytes::new())),
+            Kind::Bytes(bytes) => (Some(bytes.len() as u64), Origin::Bytes(bytes)),
+            Kind::Factory(factory) => (None, Origin::Factory(factory, Ledger::default())),
+            Kind::Reader(reader) => (None, once(Payload::from_reader_on(host, reader, None))),
+            #[cfg(feature = "async")]
+            Kind::Stream(payload) => (payload.length(), once(payload)),
+            Kind::File(path) => {
+                let name = format!("body file {}", redact::text(&path.to_string_lossy()));
+                let opened = host.unblock(move || open(&path)).await.and_then(|opened| opened);
+                match opened.map_err(|error| Invalid::new(name, error.to_string()))? {
+                    (file, Some(stamp)) => (Some(stamp.0), Origin::File(Arc::new(file.into()), stamp, Ledger::default())),
+                    (pipe, None) => (None, once(Payload::from_reader_on(host, Box::new(pipe), None))),
+                }
+            }
+        };
+        let mut lengths = [real, body.length, declared].into_iter().flatten();
+        let length = lengths.next();
+        if let Some((length, other)) = length.zip(lengths.find(|other| Some(*other) != length)) {
+            return Err(Invalid::new("Content-Length", format!("it says {other}, but the body has {length} bytes")));
+        }
+        Ok(Self { origin, length })
+    }
+
+    pub(crate) fn in_memory(bytes: Bytes) -> Self {
+        Self { length: Some(bytes.len() as u64), origin: Origin::Bytes(bytes) }
+    }
+
+    pub(crate) fn kind(&self) -> RequestBody {
+        match self.origin {
+            Origin::Bytes(_) => RequestBody::InMemory,
+            Origin::File(..) | Origin::Factory(..) => RequestBody::Reopenable,
+            Origin::Once(_) => RequestBody::OneShot,
+        }
+    }
+
+    /// Whether a one-shot body can still be sent from its start.
+    pub(crate) fn is_intact(&self) -> bool {
+        matches!(&self.origin, Origin::Once(tee) if tee.is_intact())
+    }
+
+    pub(crate) fn open(&self, host: &'static Host) -> Result<(Payload, Sent), Failure> {
+        let unsendable = |error: io::Error| Failure::not_sent(FailureKind::RequestBody).with_source(error);
+        let source: Box<dyn Source> = match &self.origin {
+            Origin::Bytes(bytes) => return Ok((bytes.clone().into(), Sent(bytes.len() as u64, None))),
+            Origin::File(file, first, ledger) => {
+                if stamp(&lock(file)).map_err(unsendable)? != *first {
+                    return Err(unsendable(io::Error::other(Changed)));
+                }
+                let reader = FileCursor { file: file.clone(), at: 0 };
+                Box::new(ledger.verify(Payload::from_reader_on(host, Box::new(reader), None)))
+            }
+            Origin::Factory(factory, ledger) => {
+                let reader = Unopened { factory: factory.clone(), reader: None };
+                Box::new(ledger.verify(Payload::from_reader_on(host, Box::new(reader), None)))
+            }
+            Origin::Once(tee) => Box::new(tee.rewind().map_err(unsendable)?),
+        };
+        let count = Arc::<AtomicU64>::default();
+        Ok((Payload::from_source(Counted(source, count.clone()), self.length), Sent(0, Some(count))))
+    }
+}
+
+/// Opens a file, with its stamp if it has a length that can be believed.
+fn open(path: &Path) -> io::Result<(File, Option<Stamp>)> {
+    let mut file = File::open(path)?;
+    let kind = file.metadata()?.file_type();
+    if kind.is_dir() {
+        return Err(io::ErrorKind::IsADirectory.into());
+    }
+    let stamp = kind.is_file().then(|| stamp(&file)).transpose()?;
+    // Files that the kernel makes up as they are read claim to be empty.
+    if stamp.is_some_and(|stamp| stamp.0 == 0) && file.read(&mut [0])? > 0 {
+        file.rewind()?;
+        return Ok((file, None));
+    }
+    Ok((file, stamp))
+}
+
+fn stamp(file: &File) -> io::Result<Stamp> {
+    file.metadata().map(|metadata| (metadata.len(), metadata.modified().ok()))
+}
+
+/// One attempt's place in a file that a hedge may be reading too.
+struct FileCursor {
+    file: Arc<Mutex<File>>,
+    at: u64,
+}
+
+impl Read for FileCursor {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut file = lock(&self.file);
+        file.seek(SeekFrom::Start(self.at))?;
+        let read = file.read(buffer)?;
+        self.at += read as u64;
+        Ok(read)
+    }
+}
+
+/// Calls the factory at the first read, which happens where blocking is allowed.
+struct Unopened {
+    factory: Factory,
+    reader: Option<Box<dyn Read + Send>>,
+}
+
+impl Read for Unopened {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match &mut self.reader {
+            Some(reader) => reader.read(buffer),
+            None => self.reader.insert((self.factory)()?).read(buffer),
+        }
+    }
+}
+
+/// Counts what is taken, and keeps a source's own errors from passing for the network's.
+struct Counted(Box<dyn Source>, Arc<AtomicU64>);
+
+impl Source for Counted {
+    fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Chunk> {
+        let chunk = ready!(self.0.poll_chunk(cx)).map_err(|failure| {
+            failure.with_kind(FailureKind::RequestBody).with_delivery(redial_core::failure::Delivery::MaybeSent)
+        })?;
+        self.1.fetch_add(chunk.as_ref().map_or(0, Bytes::len) as u64, Ordering::Relaxed);
+        Poll::Ready(Ok(chunk))
+    }
+}

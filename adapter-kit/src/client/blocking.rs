@@ -1,0 +1,107 @@
+//! The methods that block. Each runs the shared driver on the calling thread.
+
+use std::future::ready;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use redial_core::failure::Failure;
+use redial_core::retry::{Mark, OperationError, RetryError};
+use redial_core::transfer::conditional::Validators;
+
+use super::mode::InPlace;
+use super::{Blocking, Client, ClientBuilder, Next, Operation, RequestBuilder};
+use crate::park::block_on;
+use crate::retry::{by_error, by_judge};
+use crate::{BlockingAdapter, BlockingTransport, Body, BodyReader, Conditional, Error, Payload, Response};
+
+impl<A: BlockingAdapter> Client<Blocking<A>> {
+    /// Makes a call, and returns its last response whatever the status, with the
+    /// [`Outcome`](redial_core::call::Outcome) among its extensions.
+    pub fn send(&self, request: http::Request<impl Into<Body>>) -> Result<http::Response<Bytes>, Error> {
+        self.request_from(request).send().map(Response::into_http)
+    }
+
+    /// GETs a body. Any status but 2xx is an error.
+    pub fn get_bytes(&self, url: impl AsRef<str>) -> Result<Bytes, Error> {
+        Ok(self.get(url).send()?.error_for_status()?.into_body())
+    }
+
+    /// GETs a body that must be UTF-8. Any status but 2xx is an error.
+    pub fn get_text(&self, url: impl AsRef<str>) -> Result<String, Error> {
+        Ok(self.get(url).send()?.error_for_status()?.text()?.into())
+    }
+
+    /// GETs a body that must be JSON. Any status but 2xx is an error.
+    #[cfg(feature = "json")]
+    pub fn get_json<T: serde::de::DeserializeOwned>(&self, url: impl AsRef<str>) -> Result<T, Error> {
+        self.get(url).send()?.json()
+    }
+
+    /// GETs a body into a file, as [`RequestBuilder::download`] does, and returns its length.
+    pub fn download(&self, url: impl AsRef<str>, path: impl AsRef<Path>) -> Result<u64, Error> {
+        self.get(url).download(path).map(Response::into_body)
+    }
+}
+
+impl<A: BlockingAdapter> RequestBuilder<Blocking<A>> {
+    /// Makes the call, and returns its last response whatever the status. The body is read inside each
+    /// attempt, under the cap, so one that is cut is retried.
+    pub fn send(self) -> Result<Response, Error> {
+        block_on(self.into_job().send())
+    }
+
+    /// Makes the call conditional on `validators`, which may be empty. Any status but 200 and a 304
+    /// that was asked for is an error.
+    pub fn send_if_modified(self, validators: &Validators) -> Result<Conditional, Error> {
+        block_on(self.into_job().send_if_modified(validators))
+    }
+
+    /// Makes the call, and returns its last response at the head. A 2xx body has no cap, and is resumed
+    /// after a cut if the server can prove that it is the same; if not, reading it fails.
+    pub fn stream(self) -> Result<Response<BodyReader>, Error> {
+        Ok(block_on(self.into_job().stream())?.map(BodyReader))
+    }
+
+    /// Makes the call into a file, which appears whole or not at all. A cut is resumed or, if the server
+    /// cannot do that, started again. The response's body is the file's length. Any status but 2xx is
+    /// an error.
+    pub fn download(self, path: impl AsRef<Path>) -> Result<Response<u64>, Error> {
+        block_on(self.into_job().download(path.as_ref().into()))
+    }
+}
+
+impl<A: BlockingAdapter> Operation<Blocking<A>> {
+    /// Runs the operation as [`retry`](crate::retry()) does.
+    pub fn run<T, E: OperationError>(self, mut operation: impl FnMut() -> Result<T, E>) -> Result<T, RetryError<E::Inner>> {
+        block_on(self.drive(|| ready(operation()), by_error))
+    }
+
+    /// Runs the operation as [`retry_with`](crate::retry_with) does.
+    pub fn run_with<T, E>(
+        self,
+        mut operation: impl FnMut() -> Result<T, E>,
+        mut judge: impl FnMut(&Result<T, E>) -> Mark,
+    ) -> Result<T, RetryError<E, T>> {
+        block_on(self.drive(|| ready(operation()), |result| by_judge(result, &mut judge)))
+    }
+}
+
+impl<A: BlockingAdapter> ClientBuilder<Blocking<A>> {
+    /// What puts requests on the wire, in place of the adapter's own. It brings its own TLS, proxies,
+    /// resolver and pool, so none of those may be set.
+    pub fn transport(mut self, transport: impl BlockingTransport) -> Self {
+        self.transport = Some(Arc::new(InPlace(Arc::new(transport))));
+        self
+    }
+
+    /// Adds a function around each attempt, at every origin. The first one added is the outermost, and
+    /// gets a clean copy of the caller's request each time.
+    pub fn middleware(
+        mut self,
+        around: impl Fn(http::Request<Payload>, Next<Blocking<A>>) -> Result<http::Response<Payload>, Failure> + Send + Sync + 'static,
+    ) -> Self {
+        self.middleware.push(Box::new(move |request, next| Box::pin(ready(around(request, next)))));
+        self
+    }
+}

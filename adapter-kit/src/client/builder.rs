@@ -1,0 +1,343 @@
+//! A client's settings, and their checks.
+
+use std::error::Error as StdError;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{ACCEPT, USER_AGENT};
+use http::{HeaderMap, HeaderValue};
+use redial_core::Invalid;
+use redial_core::call::{Engine, Observer, Options, OptionsBuilder};
+use redial_core::origin::parse_url;
+use redial_core::protect::{Hedge, Protection};
+use redial_core::proxy::Proxies;
+use redial_core::redact::Redactor;
+use redial_core::redirect::Redirects;
+use redial_core::retry::{IDEMPOTENCY_KEY, Policy};
+
+use super::middleware::{Hooks, Layered, Middleware};
+use super::{Client, Mode, Normalizer, Outgoing, Shared, headers};
+use crate::{AsyncTransport, Auth, Error, Network, Pool, Resolver, Tls};
+
+/// Builds a [`Client`]. A bad setting, or two that conflict, fail at [`build`](Self::build).
+#[must_use]
+pub struct ClientBuilder<M> {
+    options: OptionsBuilder,
+    protection: Option<Protection>,
+    engine: Option<Engine>,
+    seed: Option<u64>,
+    base: Option<String>,
+    headers: Result<HeaderMap, Invalid>,
+    auth: Option<Auth>,
+    hooks: Hooks,
+    generates_keys: bool,
+    decodes_gzip: bool,
+    replay_limit: usize,
+    normalizer: Option<Normalizer>,
+    tls: Option<Tls>,
+    resolver: Option<Arc<dyn Resolver>>,
+    proxies: Option<Proxies>,
+    pool: Option<Pool>,
+    pub(super) transport: Option<Arc<dyn AsyncTransport>>,
+    pub(super) middleware: Vec<Middleware<M>>,
+    #[cfg(feature = "tracing")]
+    tracing: crate::Tracing,
+}
+
+impl<M> Default for ClientBuilder<M> {
+    fn default() -> Self {
+        Self {
+            options: Options::builder(),
+            protection: None,
+            engine: None,
+            seed: None,
+            base: None,
+            headers: Ok(HeaderMap::new()),
+            auth: None,
+            hooks: Hooks::default(),
+            generates_keys: false,
+            decodes_gzip: true,
+            replay_limit: 10 * 1024 * 1024,
+            normalizer: None,
+            tls: None,
+            resolver: None,
+            proxies: None,
+            pool: None,
+            transport: None,
+            middleware: Vec::new(),
+            #[cfg(feature = "tracing")]
+            tracing: crate::Tracing::new(),
+        }
+    }
+}
+
+/// Retries, redirects and limits.
+impl<M: Mode> ClientBuilder<M> {
+    /// What is retried, after what waits and within what time.
+    pub fn policy(self, policy: Policy) -> Self {
+        Self { options: self.options.policy(policy), ..self }
+    }
+
+    /// Which redirects are followed. The default is up to 5, on the same host.
+    pub fn redirects(self, redirects: Redirects) -> Self {
+        Self { options: self.options.redirects(redirects), ..self }
+    }
+
+    /// Gives each request that is not idempotent a random `Idempotency-Key`, the same on all its
+    /// attempts, and so makes it safe to retry. Turn it on only for a server that honours the header.
+    pub fn idempotency_keys(self, generate: bool) -> Self {
+        Self { generates_keys: generate, ..self }
+    }
+
+    /// The cap on a buffered response's body, counted after decoding. The default is 10 MiB.
+    pub fn max_body(self, bytes: usize) -> Self {
+        Self { options: self.options.max_body(bytes), ..self }
+    }
+
+    /// How much of a body that can be read only once is kept for a retry. The default is 10 MiB.
+    pub fn max_replay(self, bytes: usize) -> Self {
+        Self { replay_limit: bytes, ..self }
+    }
+
+    /// How many of a call's latest requests its outcome remembers. The default is 32.
+    pub fn max_history(self, requests: usize) -> Self {
+        Self { options: self.options.max_history(requests), ..self }
+    }
+
+    /// How much of a discarded response is read, and for how long, to save its connection. The
+    /// default is 64 KiB in 250 ms.
+    pub fn drain(self, bytes: usize, within: Duration) -> Self {
+        Self { options: self.options.drain(bytes, within), ..self }
+    }
+
+    /// Fixes the seed of all jitter, so that a test sees the same waits on every run.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+}
+
+/// Protecting the server.
+impl<M: Mode> ClientBuilder<M> {
+    /// The budget, breaker, rate limit and other guards. The default is the budget alone.
+    pub fn protection(self, protection: Protection) -> Self {
+        Self { protection: Some(protection), ..self }
+    }
+
+    /// Shares [another client's guards](Client::engine), instead of keeping its own.
+    pub fn engine(self, engine: Engine) -> Self {
+        Self { engine: Some(engine), ..self }
+    }
+
+    /// Puts all this client's calls under one set of guards, instead of one for each origin.
+    pub fn protection_key(self, key: impl Into<Arc<str>>) -> Self {
+        Self { options: self.options.protection_key(key), ..self }
+    }
+
+    /// Races a second attempt against a slow one. Only an async client can.
+    pub fn hedge(self, hedge: Hedge) -> Self {
+        Self { options: self.options.hedge(hedge), ..self }
+    }
+}
+
+/// What goes into each request.
+impl<M: Mode> ClientBuilder<M> {
+    /// The URL that paths go under: with `https://a.test/v1`, both `users` and `/users` mean
+    /// `https://a.test/v1/users`. A request with a whole URL ignores it.
+    pub fn base_url(self, url: impl AsRef<str>) -> Self {
+        Self { base: Some(url.as_ref().into()), ..self }
+    }
+
+    /// Sets a header for every request that lacks its own, whatever URL it names. For a secret, prefer
+    /// [`auth`](Self::auth), which is bound to an origin.
+    pub fn header(mut self, name: impl AsRef<str>, value: impl TryInto<HeaderValue>) -> Self {
+        self.headers = self.headers.and_then(|mut all| {
+            headers::set(&mut all, headers::parse(name.as_ref(), value)?)?;
+            Ok(all)
+        });
+        self
+    }
+
+    /// Sets several such headers.
+    pub fn headers(mut self, mut given: HeaderMap) -> Self {
+        self.headers = self.headers.and_then(|earlier| headers::fill(&mut given, &earlier).map(|()| given));
+        self
+    }
+
+    /// The credentials for the origins that they cover.
+    pub fn auth(self, auth: Auth) -> Self {
+        Self { auth: Some(auth), ..self }
+    }
+
+    /// Whether gzip is asked for and decoded. The default is yes.
+    pub fn gzip(self, decode: bool) -> Self {
+        Self { decodes_gzip: decode, ..self }
+    }
+
+    /// Adds a hook that may change each request just before it is sent, as to sign it afresh. An error
+    /// ends the call. Once a redirect has left the call's first origin, hooks no longer run.
+    pub fn before_attempt(
+        mut self,
+        hook: impl Fn(&mut Outgoing<'_>) -> Result<(), Box<dyn StdError + Send + Sync>> + Send + Sync + 'static,
+    ) -> Self {
+        self.hooks.0.push(Box::new(hook));
+        self
+    }
+}
+
+/// The network.
+impl<M: Mode> ClientBuilder<M> {
+    /// The roots to trust and the certificate to present. The default is the platform's roots.
+    pub fn tls(self, tls: Tls) -> Self {
+        Self { tls: Some(tls), ..self }
+    }
+
+    /// The proxies to use in place of the environment's. `Proxies::none()` turns them off.
+    pub fn proxies(self, proxies: Proxies) -> Self {
+        Self { proxies: Some(proxies), ..self }
+    }
+
+    /// What looks names up, in place of the system's resolver.
+    pub fn resolver(self, resolver: impl Resolver) -> Self {
+        Self { resolver: Some(Arc::new(resolver)), ..self }
+    }
+
+    /// How many connections are kept, and for how long.
+    pub fn pool(self, pool: Pool) -> Self {
+        Self { pool: Some(pool), ..self }
+    }
+}
+
+/// Seeing what happens.
+impl<M: Mode> ClientBuilder<M> {
+    /// Adds an observer, which is told of each attempt, wait, redirect and ending.
+    pub fn observer(self, observer: impl Observer) -> Self {
+        Self { options: self.options.observer(observer), ..self }
+    }
+
+    /// Names the operation in events, logs and metrics.
+    pub fn label(self, label: impl Into<Arc<str>>) -> Self {
+        Self { options: self.options.label(label), ..self }
+    }
+
+    /// Turns the path of a request that has no template into a label for events and metrics, such as
+    /// `/users/{id}`. Without one, such a request has no path label.
+    pub fn path_normalizer(self, normalize: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
+        Self { normalizer: Some(Box::new(normalize)), ..self }
+    }
+
+    /// How long a response may take to arrive before it is reported as slow. The default is 10 s.
+    pub fn slow_after(self, span: Duration) -> Self {
+        Self { options: self.options.slow_after(span), ..self }
+    }
+
+    /// Hides further secrets, or whole paths, in errors and events.
+    pub fn redactor(self, redactor: Redactor) -> Self {
+        Self { options: self.options.redactor(redactor), ..self }
+    }
+
+    /// The levels at which events are logged.
+    #[cfg(feature = "tracing")]
+    pub fn tracing(self, tracing: crate::Tracing) -> Self {
+        Self { tracing, ..self }
+    }
+}
+
+impl<M: Mode> ClientBuilder<M> {
+    /// Checks the settings. The error names the one that is wrong.
+    pub fn build(self) -> Result<Client<M>, Error> {
+        let wiring = M::wiring();
+        #[cfg(feature = "tracing")]
+        let options = self.options.observer(self.tracing);
+        #[cfg(not(feature = "tracing"))]
+        let options = self.options;
+        let options = options.credentials(self.auth.as_ref().map(|auth| auth.credentials().clone())).build()?;
+        if options.hedge().is_some() && !wiring.concurrent {
+            return Err(Invalid::new("hedge", "a blocking client cannot have two attempts in flight").into());
+        }
+
+        let seed = self.seed.unwrap_or_else(crate::retry::seed);
+        let engine = match self.engine {
+            None => Engine::new(self.protection.clone().unwrap_or_default(), seed)?,
+            Some(engine) => {
+                exclusive("engine", [("protection", self.protection.is_some()), ("seed", self.seed.is_some())])?;
+                engine
+            }
+        };
+        let transport = match self.transport {
+            None => (wiring.transport)(Network::new(self.tls, self.resolver, self.proxies, self.pool)?),
+            Some(transport) => {
+                let (tls, resolver) = (self.tls.is_some(), self.resolver.is_some());
+                let (proxies, pool) = (self.proxies.is_some(), self.pool.is_some());
+                exclusive("transport", [("tls", tls), ("resolver", resolver), ("proxies", proxies), ("pool", pool)])?;
+                transport
+            }
+        };
+
+        let base = self.base.map(|url| parse_url(&url, None)).transpose();
+        let base = base.map_err(|invalid| Invalid::new("base_url", invalid.reason().to_owned()))?;
+        let mut headers = self.headers?;
+        if headers.contains_key(IDEMPOTENCY_KEY) {
+            return Err(Invalid::new("header idempotency-key", "one key cannot serve every request").into());
+        }
+        if self.auth.is_some() {
+            let userinfo = base.as_ref().is_some_and(|url| !url.username().is_empty() || url.password().is_some());
+            let header = headers.contains_key(http::header::AUTHORIZATION);
+            exclusive("auth", [("header authorization", header), ("base_url with a user name", userinfo)])?;
+        }
+        let standard = HeaderMap::from_iter([
+            (USER_AGENT, HeaderValue::from_static(concat!("redial/", env!("CARGO_PKG_VERSION")))),
+            (ACCEPT, HeaderValue::from_static("*/*")),
+        ]);
+        headers::fill(&mut headers, &standard)?;
+
+        let bare = Shared {
+            host: wiring.host,
+            engine: Engine::new(Protection::new(), !seed)?,
+            options: options.clone(),
+            transport: transport.clone(),
+            hooks: Hooks::default(),
+            decodes_gzip: true,
+            bare: None,
+            concurrent: wiring.concurrent,
+            headers: standard,
+            base: None,
+            auth: None,
+            generates_keys: false,
+            replay_limit: 0,
+            normalizer: None,
+        };
+        let shared = Shared {
+            host: wiring.host,
+            engine,
+            options,
+            transport: self.middleware.into_iter().rfold(transport, |inner, layer| Arc::new(Layered(layer, inner))),
+            hooks: self.hooks,
+            decodes_gzip: self.decodes_gzip,
+            bare: Some(Arc::new(bare)),
+            concurrent: wiring.concurrent,
+            headers,
+            base,
+            auth: self.auth,
+            generates_keys: self.generates_keys,
+            replay_limit: self.replay_limit,
+            normalizer: self.normalizer,
+        };
+        Ok(Client { shared: Arc::new(shared), mode: PhantomData })
+    }
+}
+
+/// Refuses a setting that `chosen` would leave without effect.
+fn exclusive<const N: usize>(chosen: &str, others: [(&'static str, bool); N]) -> Result<(), Invalid> {
+    match others.into_iter().find(|(_, set)| *set) {
+        Some((name, _)) => Err(Invalid::new(name, format!("it cannot be set together with {chosen}"))),
+        None => Ok(()),
+    }
+}
+
+impl<M> fmt::Debug for ClientBuilder<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientBuilder").finish_non_exhaustive()
+    }
+}

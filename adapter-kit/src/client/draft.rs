@@ -1,0 +1,127 @@
+//! A request that is being put together, and how it becomes a running call.
+
+use std::sync::Arc;
+
+use http::header::CONTENT_LENGTH;
+use http::{Extensions, HeaderMap, HeaderValue, Method, Request};
+use redial_core::Invalid;
+use redial_core::auth::Credentials;
+use redial_core::call::{Options, OptionsBuilder, Plan, ResponseBody};
+use redial_core::retry::{IDEMPOTENCY_KEY, Policy, PolicyBuilder};
+
+use super::target::Target;
+use super::{Shared, headers};
+use crate::body::Upload;
+use crate::driver::Run;
+use crate::observe::Span;
+use crate::stream::Reporter;
+use crate::{Auth, Body, Cancel};
+
+pub(super) struct Draft {
+    pub(super) method: Method,
+    pub(super) target: Target,
+    pub(super) headers: HeaderMap,
+    pub(super) extensions: Extensions,
+    pub(super) body: Body,
+    /// The type that the body implies, which a header of the caller's overrides.
+    pub(super) content_type: Option<&'static str>,
+    pub(super) overrides: Option<Box<Overrides>>,
+    pub(super) idempotent: Option<bool>,
+    pub(super) wants_key: bool,
+    pub(super) auth: Option<Auth>,
+    pub(super) cancel: Option<Cancel>,
+    pub(super) reporter: Reporter,
+}
+
+/// One request's changes to its client's options.
+pub(super) struct Overrides {
+    pub(super) options: OptionsBuilder,
+    pub(super) policy: Policy,
+    /// Applied last, so that they hold whichever policy is chosen, and in whatever order.
+    pub(super) adjustments: Vec<Box<dyn FnOnce(PolicyBuilder) -> PolicyBuilder + Send>>,
+}
+
+impl Overrides {
+    pub(super) fn new(options: &Options) -> Box<Self> {
+        Box::new(Self { options: options.to_builder(), policy: options.policy().clone(), adjustments: Vec::new() })
+    }
+
+    pub(super) fn build(self) -> Result<Options, Invalid> {
+        let policy = match self.adjustments.is_empty() {
+            true => self.policy,
+            false => self.adjustments.into_iter().fold(self.policy.to_builder(), |policy, adjust| adjust(policy)).build()?,
+        };
+        self.options.policy(policy).build()
+    }
+}
+
+impl Draft {
+    pub(super) fn new(method: Method, target: Target) -> Self {
+        Self {
+            method,
+            target,
+            headers: HeaderMap::new(),
+            extensions: Extensions::new(),
+            body: Body::empty(),
+            content_type: None,
+            overrides: None,
+            idempotent: None,
+            wants_key: false,
+            auth: None,
+            cancel: None,
+            reporter: Reporter::default(),
+        }
+    }
+
+    pub(super) async fn start(self, client: Arc<Shared>, response_body: ResponseBody) -> Result<Run, Invalid> {
+        let target = self.target.resolve(client.base.as_ref())?;
+        let userinfo = target.with_userinfo.as_ref().map(Credentials::from_userinfo).transpose()?.flatten();
+        let own_auth = match (self.auth, userinfo) {
+            (Some(_), Some(_)) => return Err(Invalid::new("auth", "the URL has a user name too")),
+            (auth, userinfo) => auth.or(userinfo.map(Auth::from_credentials)),
+        };
+        let mut options = self.overrides.map_or_else(|| Ok(client.options.clone()), |overrides| overrides.build())?;
+        if let Some(auth) = &own_auth {
+            options = options.to_builder().credentials(auth.credentials().clone()).build()?;
+        }
+
+        let (mut head, ()) = Request::new(()).into_parts();
+        (head.method, head.uri, head.headers, head.extensions) = (self.method, target.uri, self.headers, self.extensions);
+        let declared = declared_length(&mut head.headers)?;
+        if let Some(content_type) = self.content_type.filter(|_| !head.headers.contains_key(http::header::CONTENT_TYPE)) {
+            headers::set(&mut head.headers, (http::header::CONTENT_TYPE, HeaderValue::from_static(content_type)))?;
+        }
+        client.complete_headers(&mut head.headers, response_body == ResponseBody::Buffered)?;
+        let wants_key = self.wants_key || (client.generates_keys && !options.policy().is_idempotent(&head));
+        if wants_key && !head.headers.contains_key(IDEMPOTENCY_KEY) {
+            // The header is a structured-field string, so it has quotes. It never comes from the seed.
+            let key = format!("\"{}\"", uuid::Uuid::new_v4());
+            headers::set(&mut head.headers, headers::parse(IDEMPOTENCY_KEY.as_str(), key)?)?;
+        }
+        let upload = Upload::new(self.body, declared, client.host, client.replay_limit).await?;
+
+        let route = target.template.or_else(|| client.normalizer.as_ref()?(head.uri.path()));
+        let route = route.map(|route| options.redactor().text(&route));
+        let mut plan = Plan::new().request_body(upload.kind()).response_body(response_body).can_read_prefix().can_fetch_tokens();
+        if client.concurrent {
+            plan = plan.can_hedge();
+        }
+        if let Some(idempotent) = self.idempotent {
+            plan = plan.idempotent(idempotent);
+        }
+        if let Some(route) = &route {
+            plan = plan.route(route.as_str());
+        }
+        let now = client.host.now();
+        let call = client.engine.call(head, &options, plan, now)?;
+        let (auth, span) = (own_auth.or_else(|| client.auth.clone()), Span::of(&call, route.as_deref()));
+        Ok(Run::new(client, call, upload, auth, self.cancel, span, now))
+    }
+}
+
+/// Takes the caller's `Content-Length` out: the transport frames each attempt from its body.
+fn declared_length(headers: &mut HeaderMap) -> Result<Option<u64>, Invalid> {
+    let parse = |value: HeaderValue| value.to_str().ok()?.trim().parse().ok();
+    let length = headers.remove(CONTENT_LENGTH).map(parse);
+    length.map(|length| length.ok_or_else(|| Invalid::new("Content-Length", "it is not a number"))).transpose()
+}

@@ -1,0 +1,147 @@
+//! The client that every adapter crate offers.
+
+mod blocking;
+mod builder;
+mod draft;
+mod headers;
+mod middleware;
+mod mode;
+#[cfg(feature = "async")]
+mod nonblocking;
+mod operation;
+mod request;
+mod target;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use http::header::{ACCEPT_ENCODING, RANGE};
+use http::{HeaderMap, HeaderValue, Method, Request};
+use redial_core::Invalid;
+use redial_core::call::{Engine, Options};
+use redial_core::protect::Snapshot;
+use redial_core::retry::Policy;
+use url::Url;
+
+pub use self::builder::ClientBuilder;
+use self::draft::Draft;
+use self::middleware::Hooks;
+pub use self::middleware::{Next, Outgoing};
+#[cfg(feature = "async")]
+pub use self::mode::Async;
+pub use self::mode::{Blocking, Mode};
+pub use self::operation::Operation;
+pub use self::request::RequestBuilder;
+use self::target::Target;
+use crate::host::Host;
+use crate::{AsyncTransport, Auth, Body, Error};
+
+/// An HTTP client. Clones are cheap, and share connections, guards and tokens.
+pub struct Client<M> {
+    shared: Arc<Shared>,
+    mode: PhantomData<fn() -> M>,
+}
+
+type Normalizer = Box<dyn Fn(&str) -> Option<String> + Send + Sync>;
+
+pub(crate) struct Shared {
+    pub(crate) host: &'static Host,
+    pub(crate) engine: Engine,
+    pub(crate) options: Options,
+    pub(crate) transport: Arc<dyn AsyncTransport>,
+    pub(crate) hooks: Hooks,
+    pub(crate) decodes_gzip: bool,
+    /// The client that fetches tokens. It has the same connections, but none of the user's headers,
+    /// hooks or guards: calls that wait for a token must not be able to keep its fetch waiting.
+    pub(crate) bare: Option<Arc<Shared>>,
+    concurrent: bool,
+    headers: HeaderMap,
+    base: Option<Url>,
+    auth: Option<Auth>,
+    generates_keys: bool,
+    replay_limit: usize,
+    normalizer: Option<Normalizer>,
+}
+
+impl Shared {
+    /// Adds the default headers that a request lacks.
+    pub(crate) fn complete_headers(&self, headers: &mut HeaderMap, buffered: bool) -> Result<(), Invalid> {
+        headers::fill(headers, &self.headers)?;
+        // A range of a compressed body cannot be decoded.
+        if buffered && self.decodes_gzip && !headers.contains_key(ACCEPT_ENCODING) && !headers.contains_key(RANGE) {
+            headers::set(headers, (ACCEPT_ENCODING, HeaderValue::from_static("gzip")))?;
+        }
+        Ok(())
+    }
+}
+
+macro_rules! methods {
+    ($($name:ident $method:ident)*) => {$(
+        #[doc = concat!("Starts a ", stringify!($method), " request.")]
+        pub fn $name(&self, url: impl AsRef<str>) -> RequestBuilder<M> {
+            self.request(Method::$method, url)
+        }
+    )*};
+}
+
+impl<M: Mode> Client<M> {
+    /// A client with the default settings. It reads the proxy variables of the environment, once.
+    pub fn new() -> Result<Self, Error> {
+        Self::builder().build()
+    }
+
+    /// Starts from the default settings.
+    pub fn builder() -> ClientBuilder<M> {
+        ClientBuilder::default()
+    }
+
+    methods!(get GET head HEAD post POST put PUT patch PATCH delete DELETE options OPTIONS);
+
+    /// Starts a request with any method. The URL may have `{name}` placeholders in its path, and may
+    /// be a path alone if the client has a base URL.
+    pub fn request(&self, method: Method, url: impl AsRef<str>) -> RequestBuilder<M> {
+        RequestBuilder::new(self.clone(), Draft::new(method, Target::template(url.as_ref())))
+    }
+
+    /// Starts from an `http` request, to give it settings of its own or to stream its response.
+    pub fn request_from(&self, request: Request<impl Into<Body>>) -> RequestBuilder<M> {
+        let (head, body) = request.into_parts();
+        let mut draft = Draft::new(head.method, Target::uri(head.uri));
+        (draft.headers, draft.extensions, draft.body) = (head.headers, head.extensions, body.into());
+        RequestBuilder::new(self.clone(), draft)
+    }
+
+    /// Starts an operation that is not HTTP, under this client's policy and observers, and under its
+    /// guards for `key`.
+    pub fn operation(&self, key: impl Into<String>) -> Operation<M> {
+        Operation::new(self.clone(), key.into())
+    }
+
+    /// The client's policy, from which to derive one for a request.
+    pub fn policy(&self) -> &Policy {
+        self.shared.options.policy()
+    }
+
+    /// The client's guards, to share with [another client](ClientBuilder::engine) of any kind.
+    pub fn engine(&self) -> &Engine {
+        &self.shared.engine
+    }
+
+    /// The state of the guards for a key or for a URL's origin, if a call has used it lately.
+    pub fn inspect(&self, key_or_url: &str) -> Option<Snapshot> {
+        self.shared.engine.inspect(key_or_url, self.shared.host.time())
+    }
+}
+
+impl<M> Clone for Client<M> {
+    fn clone(&self) -> Self {
+        Self { shared: self.shared.clone(), mode: PhantomData }
+    }
+}
+
+impl<M> fmt::Debug for Client<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("policy", self.shared.options.policy()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,106 @@
+//! The methods that are futures. All are `Send`, and dropping one at any point sends nothing more.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use redial_core::failure::Failure;
+use redial_core::retry::{Mark, OperationError, RetryError};
+use redial_core::transfer::conditional::Validators;
+
+use super::{Async, Client, ClientBuilder, Next, Operation, RequestBuilder};
+use crate::retry::{by_error, by_judge};
+use crate::{AsyncTransport, Body, BodyStream, Conditional, Error, Payload, Response, Runtime};
+
+impl<R: Runtime> Client<Async<R>> {
+    /// Makes a call, and yields its last response whatever the status, with the
+    /// [`Outcome`](redial_core::call::Outcome) among its extensions.
+    pub async fn send(&self, request: http::Request<impl Into<Body>>) -> Result<http::Response<Bytes>, Error> {
+        self.request_from(request).send().await.map(Response::into_http)
+    }
+
+    /// GETs a body. Any status but 2xx is an error.
+    pub async fn get_bytes(&self, url: impl AsRef<str>) -> Result<Bytes, Error> {
+        Ok(self.get(url).send().await?.error_for_status()?.into_body())
+    }
+
+    /// GETs a body that must be UTF-8. Any status but 2xx is an error.
+    pub async fn get_text(&self, url: impl AsRef<str>) -> Result<String, Error> {
+        Ok(self.get(url).send().await?.error_for_status()?.text()?.into())
+    }
+
+    /// GETs a body that must be JSON. Any status but 2xx is an error.
+    #[cfg(feature = "json")]
+    pub async fn get_json<T: serde::de::DeserializeOwned>(&self, url: impl AsRef<str>) -> Result<T, Error> {
+        self.get(url).send().await?.json()
+    }
+
+    /// GETs a body into a file, as [`RequestBuilder::download`] does, and yields its length.
+    pub async fn download(&self, url: impl AsRef<str>, path: impl AsRef<Path>) -> Result<u64, Error> {
+        self.get(url).download(path).await.map(Response::into_body)
+    }
+}
+
+// The driver's futures are boxed, so that they add one pointer to the caller's own.
+impl<R: Runtime> RequestBuilder<Async<R>> {
+    /// Makes the call, and yields its last response whatever the status. The body is read inside each
+    /// attempt, under the cap, so one that is cut is retried.
+    pub async fn send(self) -> Result<Response, Error> {
+        Box::pin(self.into_job().send()).await
+    }
+
+    /// Makes the call conditional on `validators`, which may be empty. Any status but 200 and a 304
+    /// that was asked for is an error.
+    pub async fn send_if_modified(self, validators: &Validators) -> Result<Conditional, Error> {
+        Box::pin(self.into_job().send_if_modified(validators)).await
+    }
+
+    /// Makes the call, and yields its last response at the head. A 2xx body has no cap, and is resumed
+    /// after a cut if the server can prove that it is the same; if not, reading it fails.
+    pub async fn stream(self) -> Result<Response<BodyStream>, Error> {
+        Ok(Box::pin(self.into_job().stream()).await?.map(BodyStream))
+    }
+
+    /// Makes the call into a file, which appears whole or not at all. A cut is resumed or, if the server
+    /// cannot do that, started again. The response's body is the file's length. Any status but 2xx is
+    /// an error.
+    pub async fn download(self, path: impl AsRef<Path>) -> Result<Response<u64>, Error> {
+        let path = path.as_ref().into();
+        Box::pin(self.into_job().download(path)).await
+    }
+}
+
+impl<R: Runtime> Operation<Async<R>> {
+    /// Runs the operation as the adapter's `retry` does.
+    pub async fn run<T, E: OperationError, F: Future<Output = Result<T, E>>>(self, operation: impl FnMut() -> F) -> Result<T, RetryError<E::Inner>> {
+        self.drive(operation, by_error).await
+    }
+
+    /// Runs the operation as the adapter's `retry_with` does.
+    pub async fn run_with<T, E, F: Future<Output = Result<T, E>>>(
+        self,
+        operation: impl FnMut() -> F,
+        mut judge: impl FnMut(&Result<T, E>) -> Mark,
+    ) -> Result<T, RetryError<E, T>> {
+        self.drive(operation, move |result| by_judge(result, &mut judge)).await
+    }
+}
+
+impl<R: Runtime> ClientBuilder<Async<R>> {
+    /// What puts requests on the wire, in place of the adapter's own. It brings its own TLS, proxies,
+    /// resolver and pool, so none of those may be set.
+    pub fn transport(mut self, transport: impl AsyncTransport) -> Self {
+        self.transport = Some(Arc::new(transport));
+        self
+    }
+
+    /// Adds an async function around each attempt, at every origin. The first one added is the
+    /// outermost, and gets a clean copy of the caller's request each time.
+    pub fn middleware<F>(mut self, around: impl Fn(http::Request<Payload>, Next<Async<R>>) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<http::Response<Payload>, Failure>> + Send + 'static,
+    {
+        self.middleware.push(Box::new(move |request, next| Box::pin(around(request, next))));
+        self
+    }
+}

@@ -1,0 +1,242 @@
+//! The fluent builder of one request.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderValue};
+use redial_core::Invalid;
+use redial_core::call::{OptionsBuilder, ResponseBody};
+use redial_core::redirect::Redirects;
+use redial_core::retry::{IDEMPOTENCY_KEY, Policy, PolicyBuilder};
+use redial_core::transfer::conditional::Validators;
+
+use super::draft::{Draft, Overrides};
+use super::{Client, Mode, Shared, headers};
+use crate::stream::Pieces;
+use crate::{Auth, Body, Cancel, Conditional, Error, Progress, Response, download};
+
+/// One request. The first mistake in it is kept, and is returned when it is sent.
+#[must_use = "a request does nothing until it is sent"]
+pub struct RequestBuilder<M> {
+    client: Client<M>,
+    draft: Result<Box<Draft>, Invalid>,
+}
+
+impl<M> RequestBuilder<M> {
+    pub(super) fn new(client: Client<M>, draft: Draft) -> Self {
+        Self { client, draft: Ok(Box::new(draft)) }
+    }
+
+    fn try_edit(mut self, edit: impl FnOnce(&mut Draft) -> Result<(), Invalid>) -> Self {
+        if let Some(invalid) = self.draft.as_mut().ok().and_then(|draft| edit(draft).err()) {
+            self.draft = Err(invalid);
+        }
+        self
+    }
+
+    fn edit(self, edit: impl FnOnce(&mut Draft)) -> Self {
+        self.try_edit(|draft| {
+            edit(draft);
+            Ok(())
+        })
+    }
+
+    fn overriding(self, edit: impl FnOnce(&mut Overrides)) -> Self {
+        let options = self.client.shared.options.clone();
+        self.edit(|draft| edit(draft.overrides.get_or_insert_with(|| Overrides::new(&options))))
+    }
+
+    fn option(self, set: impl FnOnce(OptionsBuilder) -> OptionsBuilder) -> Self {
+        self.overriding(|overrides| overrides.options = set(std::mem::take(&mut overrides.options)))
+    }
+
+    fn typed_body(self, content_type: &'static str, body: Result<impl Into<Body>, Invalid>) -> Self {
+        self.try_edit(|draft| {
+            (draft.body, draft.content_type) = (body?.into(), Some(content_type));
+            Ok(())
+        })
+    }
+
+    pub(super) fn into_job(self) -> Job {
+        Job { client: self.client.shared, draft: self.draft }
+    }
+}
+
+/// The URL and headers.
+impl<M: Mode> RequestBuilder<M> {
+    /// Fills `{name}` in the path. The value stays one segment, whatever it holds; one that is empty,
+    /// `.` or `..` is an error, as is a placeholder that is left unfilled.
+    pub fn path_param(self, name: &str, value: impl fmt::Display) -> Self {
+        self.edit(|draft| draft.target.params.push((name.into(), value.to_string())))
+    }
+
+    /// Adds a pair to the query, after any that the URL has.
+    pub fn query(self, name: &str, value: impl fmt::Display) -> Self {
+        self.query_pairs([(name, value)])
+    }
+
+    /// Adds several pairs to the query, in order.
+    pub fn query_pairs(self, pairs: impl IntoIterator<Item = (impl AsRef<str>, impl fmt::Display)>) -> Self {
+        let pairs = pairs.into_iter().map(|(name, value)| (name.as_ref().into(), value.to_string()));
+        self.edit(|draft| draft.target.query.extend(pairs))
+    }
+
+    /// Sets a header, in place of any of that name, the client's included.
+    pub fn header(self, name: impl AsRef<str>, value: impl TryInto<HeaderValue>) -> Self {
+        self.try_edit(|draft| headers::set(&mut draft.headers, headers::parse(name.as_ref(), value)?))
+    }
+
+    /// Adds a header, beside any of that name that this request has.
+    pub fn append_header(self, name: impl AsRef<str>, value: impl TryInto<HeaderValue>) -> Self {
+        self.try_edit(|draft| headers::append(&mut draft.headers, headers::parse(name.as_ref(), value)?))
+    }
+
+    /// Sets several headers.
+    pub fn headers(self, given: HeaderMap) -> Self {
+        self.try_edit(|draft| {
+            let earlier = std::mem::replace(&mut draft.headers, given);
+            headers::fill(&mut draft.headers, &earlier)
+        })
+    }
+
+    /// Credentials in place of the client's.
+    pub fn auth(self, auth: Auth) -> Self {
+        self.edit(|draft| draft.auth = Some(auth))
+    }
+}
+
+/// The body. Each of these but the first also implies a `Content-Type`.
+impl<M: Mode> RequestBuilder<M> {
+    /// Bytes, a string, or a [`Body`] made from a file, factory, reader or stream.
+    pub fn body(self, body: impl Into<Body>) -> Self {
+        self.edit(|draft| (draft.body, draft.content_type) = (body.into(), None))
+    }
+
+    /// Plain text, in UTF-8.
+    pub fn text(self, text: impl Into<String>) -> Self {
+        self.typed_body("text/plain; charset=utf-8", Ok(text.into()))
+    }
+
+    /// A URL-encoded form. A name may repeat.
+    pub fn form(self, pairs: impl IntoIterator<Item = (impl AsRef<str>, impl fmt::Display)>) -> Self {
+        let pairs = pairs.into_iter().map(|(name, value)| (name, value.to_string()));
+        let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+        self.typed_body("application/x-www-form-urlencoded", Ok(form))
+    }
+
+    /// A value as JSON.
+    #[cfg(feature = "json")]
+    pub fn json(self, value: &(impl serde::Serialize + ?Sized)) -> Self {
+        let json = serde_json::to_vec(value).map_err(|error| Invalid::new("JSON body", error.to_string()));
+        self.typed_body("application/json", json)
+    }
+
+    /// A value as XML, whose root element is named for its type.
+    #[cfg(feature = "xml")]
+    pub fn xml(self, value: &(impl serde::Serialize + ?Sized)) -> Self {
+        let xml = quick_xml::se::to_string(value).map_err(|error| Invalid::new("XML body", error.to_string()));
+        self.typed_body("application/xml", xml)
+    }
+}
+
+/// Settings for this request alone.
+impl<M: Mode> RequestBuilder<M> {
+    /// A policy in place of the client's.
+    pub fn policy(self, policy: Policy) -> Self {
+        self.overriding(|overrides| overrides.policy = policy)
+    }
+
+    /// Changes some of the policy's settings, as in `.adjust_policy(|policy| policy.attempts(5))`.
+    pub fn adjust_policy(self, adjust: impl FnOnce(PolicyBuilder) -> PolicyBuilder + Send + 'static) -> Self {
+        self.overriding(|overrides| overrides.adjustments.push(Box::new(adjust)))
+    }
+
+    /// The limit on the whole call, a streamed body included, or `None` for no limit.
+    pub fn deadline(self, deadline: impl Into<Option<Duration>>) -> Self {
+        let deadline = deadline.into();
+        self.adjust_policy(move |policy| policy.deadline(deadline))
+    }
+
+    /// Says that this request is safe to repeat, or is not, whatever its method.
+    pub fn idempotent(self, idempotent: bool) -> Self {
+        self.edit(|draft| draft.idempotent = Some(idempotent))
+    }
+
+    /// Sends this `Idempotency-Key`, as it is, on every attempt, and so makes the request safe to repeat.
+    pub fn idempotency_key(self, key: impl TryInto<HeaderValue>) -> Self {
+        self.header(IDEMPOTENCY_KEY, key)
+    }
+
+    /// The same, with a random key.
+    pub fn generate_idempotency_key(self) -> Self {
+        self.edit(|draft| draft.wants_key = true)
+    }
+
+    /// A redirect policy in place of the client's.
+    pub fn redirects(self, redirects: Redirects) -> Self {
+        self.option(|options| options.redirects(redirects))
+    }
+
+    /// A cap on the buffered body in place of the client's.
+    pub fn max_body(self, bytes: usize) -> Self {
+        self.option(|options| options.max_body(bytes))
+    }
+
+    /// Puts the call under the guards for this key, instead of those for its origin.
+    pub fn protection_key(self, key: impl Into<Arc<str>>) -> Self {
+        self.option(|options| options.protection_key(key))
+    }
+
+    /// Names the operation in events, logs and metrics.
+    pub fn label(self, label: impl Into<Arc<str>>) -> Self {
+        self.option(|options| options.label(label))
+    }
+
+    /// Lets `handle` cancel the call.
+    pub fn cancel_with(self, handle: &Cancel) -> Self {
+        self.edit(|draft| draft.cancel = Some(handle.clone()))
+    }
+
+    /// Is told how much of a download or a streamed response has arrived, as each piece does.
+    pub fn on_progress(self, callback: impl FnMut(&Progress) + Send + 'static) -> Self {
+        self.edit(|draft| draft.reporter.0 = Some(Box::new(callback)))
+    }
+}
+
+impl<M> fmt::Debug for RequestBuilder<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RequestBuilder").field("method", &self.draft.as_ref().map(|draft| &draft.method)).finish_non_exhaustive()
+    }
+}
+
+/// A request that is ready to run, in either mode.
+pub(super) struct Job {
+    client: Arc<Shared>,
+    draft: Result<Box<Draft>, Invalid>,
+}
+
+impl Job {
+    pub(super) async fn send(self) -> Result<Response, Error> {
+        let mut run = self.draft?.start(self.client, ResponseBody::Buffered).await?;
+        run.buffered().await
+    }
+
+    pub(super) async fn send_if_modified(mut self, validators: &Validators) -> Result<Conditional, Error> {
+        self.draft.iter_mut().for_each(|draft| validators.apply(&mut draft.headers));
+        self.send().await?.into_conditional(validators)
+    }
+
+    pub(super) async fn stream(self) -> Result<Response<Pieces>, Error> {
+        let mut draft = self.draft?;
+        let reporter = std::mem::take(&mut draft.reporter);
+        Pieces::open(draft.start(self.client, ResponseBody::Streamed).await?, reporter).await
+    }
+
+    pub(super) async fn download(self, path: PathBuf) -> Result<Response<u64>, Error> {
+        let (mut draft, host) = (self.draft?, self.client.host);
+        let reporter = std::mem::take(&mut draft.reporter);
+        download::download(draft.start(self.client, ResponseBody::Downloaded).await?, host, path, reporter).await
+    }
+}

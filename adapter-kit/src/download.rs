@@ -1,0 +1,103 @@
+//! Writing a streamed body to a file that appears whole or not at all.
+
+use std::fs;
+use std::io::{self, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use redial_core::redact;
+use tempfile::NamedTempFile;
+
+use crate::driver::{Halt, Run};
+use crate::host::Host;
+use crate::stream::Reporter;
+use crate::{Error, Response};
+
+/// Bytes are gathered up to this much, so that an async client seldom changes threads to write.
+const BATCH: usize = 512 * 1024;
+
+/// Runs the call into `path`, and gives the head of the response with the number of bytes written.
+pub(crate) async fn download(mut run: Run, host: &'static Host, path: PathBuf, mut reporter: Reporter) -> Result<Response<u64>, Error> {
+    let message = format!("cannot write {}", redact::text(&path.to_string_lossy()));
+    let unwritable = |error: io::Error, run: &Run| Error::file(message.clone(), error, Some(run.outcome_so_far()));
+    let created = host.unblock(move || Draft::create(&path)).await.and_then(|draft| draft);
+    let mut draft = created.map_err(|error| Error::file(message.clone(), error, None))?;
+    let mut head = None;
+    let outcome = loop {
+        let stream = match run.advance().await {
+            Halt::Stream(stream) => stream,
+            Halt::Done(outcome) => break outcome,
+        };
+        if stream.offset() == 0 && (head.is_none() || run.streaming_head().status().as_u16() != 206) {
+            head = Some(run.streaming_head());
+        }
+        if stream.offset() < draft.length {
+            draft = draft.on(host, Draft::restart).await.map_err(|error| unwritable(error, &run))?;
+        }
+        let Some(piece) = run.read_piece(&stream).await else { continue };
+        draft.batch.extend_from_slice(&piece.bytes);
+        draft.length += piece.bytes.len() as u64;
+        if draft.batch.len() >= BATCH {
+            draft = draft.on(host, Draft::flush).await.map_err(|error| unwritable(error, &run))?;
+        }
+        reporter.report(&piece);
+    };
+    let Some(head) = head.filter(|_| outcome.is_success()) else {
+        let response = run.conclude(outcome)?;
+        return Err(Error::ended(&response.ending, Some((response.status(), response.headers(), response.body()))));
+    };
+    let length = draft.length;
+    let published = host.unblock(move || draft.publish()).await.and_then(|published| published);
+    published.map_err(|error| unwritable(error, &run))?;
+    Ok(Response { inner: head.inner.map(|()| length), ending: run.ending(outcome) })
+}
+
+/// A temporary file beside the target, which is removed if it is dropped.
+struct Draft {
+    file: NamedTempFile,
+    target: PathBuf,
+    batch: Vec<u8>,
+    length: u64,
+}
+
+impl Draft {
+    fn create(path: &Path) -> io::Result<Self> {
+        // A link is written through, as by any other program, rather than replaced.
+        let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let existing = fs::metadata(&target).ok();
+        if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file"));
+        }
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(".redial-").suffix(".part");
+        // A temporary file is private by default, but a new download should follow the umask.
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+        let file = builder.tempfile_in(target.parent().unwrap_or(&target))?;
+        existing.map_or(Ok(()), |existing| file.as_file().set_permissions(existing.permissions()))?;
+        Ok(Self { file, target, batch: Vec::new(), length: 0 })
+    }
+
+    /// Does `work` where the host may block.
+    async fn on(mut self, host: &'static Host, work: fn(&mut Self) -> io::Result<()>) -> io::Result<Self> {
+        host.unblock(move || work(&mut self).map(|()| self)).await?
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.write_all(&self.batch)?;
+        self.batch.clear();
+        Ok(())
+    }
+
+    fn restart(&mut self) -> io::Result<()> {
+        self.batch.clear();
+        self.length = 0;
+        self.file.as_file().set_len(0)?;
+        self.file.rewind()
+    }
+
+    fn publish(mut self) -> io::Result<()> {
+        self.flush()?;
+        self.file.as_file().sync_all()?;
+        self.file.persist(self.target).map(drop).map_err(|error| error.error)
+    }
+}

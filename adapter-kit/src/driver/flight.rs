@@ -1,0 +1,102 @@
+//! Sending an attempt, and awaiting its response's head.
+
+use std::future::poll_fn;
+use std::task::{Context, Poll, ready};
+
+use http::{Request, Response};
+use redial_core::call::{Attempt, AttemptId};
+use redial_core::failure::{Delivery, Failure};
+use redial_core::time::Time;
+
+use super::{Incoming, Run};
+use crate::body::Sent;
+use crate::exchange::Limits;
+use crate::{BoxFuture, Exchange, Payload};
+
+type Arrival = Result<Response<Payload>, Failure>;
+
+pub(super) struct Flight {
+    pub(super) id: AttemptId,
+    exchange: Exchange,
+    sent: Sent,
+    response: BoxFuture<'static, Arrival>,
+}
+
+impl Run {
+    pub(super) fn send(&mut self, attempt: &Attempt) {
+        self.discarded = None;
+        match self.launch(attempt) {
+            Ok(flight) => {
+                self.flights.reserve_exact(1);
+                self.flights.push(flight);
+            }
+            Err(failure) => self.call.on_failure(attempt.id(), failure, self.now),
+        }
+    }
+
+    fn launch(&self, attempt: &Attempt) -> Result<Flight, Failure> {
+        let (client, policy) = (&self.client, self.call.options().policy());
+        let (body, sent) = if attempt.has_body() { self.upload.open(client.host)? } else { Default::default() };
+        let mut request = Request::from_parts(self.call.request().clone(), body);
+        if attempt.is_at_first_origin() {
+            client.hooks.run(&mut request, attempt)?;
+        }
+        let limits = Limits {
+            connect: policy.connect_timeout(),
+            stall: policy.stall_timeout(),
+            response: attempt.response_timeout(),
+            expires: attempt.expires_despite_upload(),
+            expires_but_for_upload: attempt.expires(),
+        };
+        let has_body = request.body().length() != Some(0);
+        let exchange = Exchange::new(client.host, limits, has_body, self.alarm.cancel.clone(), self.now.time());
+        let request = request.map(|body| if has_body { body.uploading(exchange.clone()) } else { body });
+        Ok(Flight { id: attempt.id(), response: client.transport.send(request, &exchange), exchange, sent })
+    }
+
+    /// Waits until an attempt in flight ends, or until `until`, and tells the core.
+    pub(super) async fn await_flights(&mut self, until: Time) {
+        let landed = poll_fn(|cx| self.poll_flights(until, cx)).await;
+        let now = self.tick();
+        for (at, flight) in self.flights.iter().enumerate() {
+            let unsent = matches!(&landed, Some((which, Err(failure))) if *which == at && failure.delivery() == Delivery::NotSent);
+            if flight.sent.bytes() > 0 && !unsent {
+                self.call.on_upload(flight.id, flight.sent.bytes(), flight.exchange.upload_time());
+            }
+        }
+        let Some((at, arrival)) = landed else { return };
+        let Flight { id, exchange, .. } = self.flights.swap_remove(at);
+        if self.upload.is_intact() {
+            self.call.on_body_intact();
+        }
+        match arrival {
+            Ok(response) => {
+                self.call.on_response(id, &response, now);
+                self.current = Some(Incoming::new(id, response, exchange, self.client.decodes_gzip));
+            }
+            Err(failure) => self.call.on_failure(id, failure, now),
+        }
+    }
+
+    fn poll_flights(&mut self, until: Time, cx: &mut Context<'_>) -> Poll<Option<(usize, Arrival)>> {
+        for (at, flight) in self.flights.iter_mut().enumerate() {
+            if let Poll::Ready(arrival) = flight.response.as_mut().poll(cx) {
+                return Poll::Ready(Some((at, arrival)));
+            }
+        }
+        loop {
+            let (now, mut next) = (self.client.host.time(), until);
+            // An exchange knows whether its request was sent, so it gets to report a timeout first.
+            for (at, flight) in self.flights.iter().enumerate() {
+                match flight.exchange.check(now) {
+                    Ok(due) => next = due.map_or(next, |due| due.min(next)),
+                    Err(failure) => return Poll::Ready(Some((at, Err(failure)))),
+                }
+            }
+            if now >= until {
+                return Poll::Ready(None);
+            }
+            ready!(self.alarm.poll(Some(next), cx));
+        }
+    }
+}

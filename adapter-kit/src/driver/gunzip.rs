@@ -1,0 +1,60 @@
+//! Decodes gzip a bounded piece at a time, so that a cap can stop a body that unpacks to too much.
+
+use std::io::{self, Write};
+
+use bytes::{Buf, Bytes};
+use flate2::write::MultiGzDecoder;
+use http::header::CONTENT_ENCODING;
+use http::{Response, StatusCode};
+use redial_core::failure::{Failure, FailureKind};
+
+use crate::payload::CHUNK;
+
+pub(super) struct Gunzip {
+    decoder: MultiGzDecoder<Vec<u8>>,
+    input: Bytes,
+    fed: bool,
+}
+
+impl Gunzip {
+    /// A decoder, if the response is encoded with gzip and nothing else. Part of one cannot be decoded.
+    pub(super) fn for_response<B>(response: &Response<B>) -> Option<Box<Self>> {
+        let mut encodings = response.headers().get_all(CONTENT_ENCODING).iter();
+        let encoding = encodings.next()?.as_bytes().trim_ascii();
+        let gzip = encoding.eq_ignore_ascii_case(b"gzip") || encoding.eq_ignore_ascii_case(b"x-gzip");
+        (gzip && encodings.next().is_none() && response.status() != StatusCode::PARTIAL_CONTENT)
+            .then(|| Box::new(Self { decoder: MultiGzDecoder::new(Vec::new()), input: Bytes::new(), fed: false }))
+    }
+
+    pub(super) fn feed(&mut self, input: Bytes) {
+        (self.input, self.fed) = (input, true);
+    }
+
+    /// The next decoded piece, or `None` if it must be fed first.
+    pub(super) fn take(&mut self) -> Result<Option<Bytes>, Failure> {
+        while !self.input.is_empty() && self.decoder.get_ref().len() < CHUNK {
+            match self.decoder.write(&self.input).map_err(malformed)? {
+                0 => return Err(malformed(io::ErrorKind::InvalidData.into())),
+                used => self.input.advance(used),
+            }
+            self.decoder.flush().map_err(malformed)?;
+        }
+        Ok(self.output())
+    }
+
+    /// The last piece, once the checksum has been seen to match. A HEAD's empty body has none.
+    pub(super) fn finish(&mut self) -> Result<Option<Bytes>, Failure> {
+        if std::mem::take(&mut self.fed) {
+            self.decoder.try_finish().map_err(malformed)?;
+        }
+        Ok(self.output())
+    }
+
+    fn output(&mut self) -> Option<Bytes> {
+        Some(std::mem::take(self.decoder.get_mut())).filter(|output| !output.is_empty()).map(Bytes::from)
+    }
+}
+
+fn malformed(error: io::Error) -> Failure {
+    Failure::maybe_sent(FailureKind::Malformed).with_source(error)
+}

@@ -1,0 +1,133 @@
+//! A response that has arrived: its head, and its body as far as it has been read.
+
+use std::future::poll_fn;
+use std::mem;
+use std::task::Poll;
+
+use bytes::{Bytes, BytesMut};
+use http::Response;
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_LOCATION, LOCATION, SET_COOKIE};
+use redial_core::call::AttemptId;
+use redial_core::failure::{Failure, FailureKind};
+use redial_core::time::Time;
+use redial_core::transfer::Cap;
+
+use super::Alarm;
+use super::gunzip::Gunzip;
+use crate::payload::{Chunk, Source};
+use crate::{Exchange, Payload};
+
+pub(super) struct Incoming {
+    pub(super) id: AttemptId,
+    pub(super) head: Response<()>,
+    /// Decoded bytes that have been read but not handed on.
+    pub(super) held: Bytes,
+    raw: Payload,
+    gunzip: Option<Box<Gunzip>>,
+    ended: bool,
+    exchange: Exchange,
+}
+
+impl Incoming {
+    pub(super) fn new(id: AttemptId, response: Response<Payload>, exchange: Exchange, decodes: bool) -> Self {
+        let gunzip = decodes.then(|| Gunzip::for_response(&response)).flatten();
+        let (head, raw) = response.into_parts();
+        Self { id, head: Response::from_parts(head, ()), held: Bytes::new(), raw, gunzip, ended: false, exchange }
+    }
+
+    /// Whether the whole body is held.
+    pub(super) fn is_whole(&self) -> bool {
+        self.ended
+    }
+
+    /// Lets the connection go, whether or not the body has ended.
+    pub(super) fn hang_up(&mut self) {
+        self.raw = Payload::empty();
+    }
+
+    /// The next decoded piece, starting with any that is held.
+    pub(super) async fn next(&mut self, expires: Option<Time>, alarm: &mut Alarm) -> Chunk {
+        if !self.held.is_empty() {
+            return Ok(Some(mem::take(&mut self.held)));
+        }
+        self.read(expires, alarm).await
+    }
+
+    /// Reads until `enough` bytes are held or the body ends, and fails if it is over `cap`.
+    pub(super) async fn fill(&mut self, enough: usize, cap: Option<Cap>, expires: Option<Time>, alarm: &mut Alarm) -> Result<(), Failure> {
+        let check = |length: u64| cap.map_or(Ok(()), |cap| cap.check(length));
+        let declared = self.raw.length().filter(|_| self.gunzip.is_none());
+        check(declared.unwrap_or(0).saturating_add(self.held.len() as u64))?;
+        while self.held.len() < enough
+            && let Some(piece) = self.read(expires, alarm).await?
+        {
+            check((self.held.len() + piece.len()) as u64)?;
+            self.held = if self.held.is_empty() {
+                piece
+            } else {
+                // The only handle to its buffer converts back and forth without a copy.
+                let mut all = BytesMut::from(mem::take(&mut self.held));
+                all.extend_from_slice(&piece);
+                all.freeze()
+            };
+        }
+        Ok(())
+    }
+
+    async fn read(&mut self, expires: Option<Time>, alarm: &mut Alarm) -> Chunk {
+        while !self.ended {
+            if let Some(decoded) = self.gunzip.as_mut().map(|gunzip| gunzip.take()).transpose()?.flatten() {
+                return Ok(Some(decoded));
+            }
+            match (self.read_raw(expires, alarm).await?, &mut self.gunzip) {
+                (Some(piece), None) => return Ok(Some(piece)),
+                (Some(piece), Some(gunzip)) => gunzip.feed(piece),
+                (None, gunzip) => {
+                    let last = gunzip.as_mut().map_or(Ok(None), |gunzip| gunzip.finish())?;
+                    self.ended = true;
+                    return Ok(last);
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    async fn read_raw(&mut self, expires: Option<Time>, alarm: &mut Alarm) -> Chunk {
+        let now = alarm.host.time();
+        self.exchange.reading(expires, now);
+        // A body that is always ready must still end when time is up.
+        if self.raw.length() != Some(0) {
+            self.exchange.check(now)?;
+        }
+        let piece = poll_fn(|cx| match self.raw.poll_chunk(cx) {
+            Poll::Pending => alarm.poll_expired(&self.exchange, cx).map(Err),
+            ready => ready,
+        })
+        .await?;
+        // A transport of the user's may end a body early without saying so.
+        if piece.is_none() && self.raw.shortfall() > 0 {
+            return Err(Failure::maybe_sent(FailureKind::BodyCut));
+        }
+        Ok(piece)
+    }
+
+    /// The head as the caller gets it.
+    pub(super) fn present(&self, mut head: Response<()>) -> Response<()> {
+        let headers = head.headers_mut();
+        if self.gunzip.is_some() {
+            headers.remove(CONTENT_ENCODING);
+            headers.remove(CONTENT_LENGTH);
+        }
+        for (name, value) in headers {
+            if matches!(*name, LOCATION | CONTENT_LOCATION | SET_COOKIE) {
+                value.set_sensitive(true);
+            }
+        }
+        head
+    }
+
+    pub(super) fn into_response(mut self) -> Response<Bytes> {
+        let head = mem::take(&mut self.head);
+        self.present(head).map(|()| self.held)
+    }
+}

@@ -1,0 +1,196 @@
+//! The one loop that does what the core asks, for blocking and async clients alike.
+//!
+//! It is written as a future. Under the blocking client the transport blocks inside a poll, and the
+//! calling thread parks for the waits.
+
+mod alarm;
+mod fetcher;
+mod flight;
+mod gunzip;
+mod incoming;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use redial_core::call::{Call, Discard, Outcome, Read, Step, Stream};
+use redial_core::time::Now;
+
+pub(crate) use self::alarm::Alarm;
+pub(crate) use self::fetcher::Fetcher;
+use self::flight::Flight;
+use self::incoming::Incoming;
+use crate::body::Upload;
+use crate::client::Shared;
+use crate::observe::Span;
+use crate::response::Ending;
+use crate::{Auth, Cancel, Error, Response};
+
+/// One call and the I/O that it has under way. Dropping it drops all of that.
+pub(crate) struct Run {
+    client: Arc<Shared>,
+    call: Call,
+    upload: Upload,
+    auth: Option<Auth>,
+    alarm: Alarm,
+    span: Span,
+    /// The time of the latest event.
+    now: Now,
+    flights: Vec<Flight>,
+    /// The response that the core is deciding about.
+    current: Option<Incoming>,
+    /// The last response that was discarded, which is the result if its retry is refused.
+    discarded: Option<Box<Incoming>>,
+}
+
+/// Where a run stops for its caller.
+pub(crate) enum Halt {
+    Stream(Stream),
+    Done(Outcome),
+}
+
+/// A piece of a streamed body, and where it belongs.
+pub(crate) struct Piece {
+    pub(crate) bytes: Bytes,
+    pub(crate) offset: u64,
+    pub(crate) total: Option<u64>,
+}
+
+impl Run {
+    pub(crate) fn new(client: Arc<Shared>, call: Call, upload: Upload, auth: Option<Auth>, cancel: Option<Cancel>, span: Span, now: Now) -> Self {
+        let alarm = Alarm::new(client.host, cancel);
+        Self { client, call, upload, auth, alarm, span, now, flights: Vec::new(), current: None, discarded: None }
+    }
+
+    /// Follows the core's steps until the call is done or has a body to stream.
+    pub(crate) async fn advance(&mut self) -> Halt {
+        let span = self.span.clone();
+        let halt = span.around(self.follow_steps()).await;
+        if let Halt::Done(outcome) = &halt {
+            span.record(outcome);
+        }
+        halt
+    }
+
+    async fn follow_steps(&mut self) -> Halt {
+        loop {
+            match self.alarm.step(&mut self.call, self.now).await {
+                Step::Send(attempt) => self.send(&attempt),
+                Step::Wait(wait) if self.flights.is_empty() => {
+                    self.alarm.sleep(wait.until()).await;
+                    self.tick();
+                }
+                Step::Wait(wait) => self.await_flights(wait.until()).await,
+                Step::Read(read) => self.read(&read).await,
+                Step::Discard(discard) => self.discard(&discard).await,
+                Step::Fetch(job) => {
+                    if let Some(auth) = &self.auth {
+                        auth.start(job, Fetcher::new(&self.client));
+                    }
+                }
+                Step::Stream(stream) => return Halt::Stream(stream),
+                Step::Done(outcome) => return Halt::Done(outcome),
+                // The core gives no step that the plan did not declare.
+                _ => self.call.cancel(self.now),
+            }
+        }
+    }
+
+    fn tick(&mut self) -> Now {
+        self.now = self.client.host.now();
+        self.now
+    }
+
+    async fn read(&mut self, read: &Read) {
+        let Some(incoming) = &mut self.current else { return self.call.cancel(self.now) };
+        let (enough, cap) = read.prefix().map_or((usize::MAX, Some(read.cap())), |bytes| (bytes, None));
+        let filled = incoming.fill(enough, cap, read.expires(), &mut self.alarm).await;
+        self.now = self.client.host.now();
+        match filled {
+            Ok(()) if read.prefix().is_some() => self.call.on_prefix(read.id(), &incoming.head, &incoming.held, self.now),
+            Ok(()) => {
+                self.call.on_data(read.id(), incoming.held.len(), self.now);
+                self.call.on_end(read.id(), self.now);
+            }
+            Err(failure) => {
+                self.current = None;
+                self.call.on_failure(read.id(), failure, self.now);
+            }
+        }
+    }
+
+    async fn discard(&mut self, discard: &Discard) {
+        self.flights.retain(|flight| flight.id != discard.id());
+        let incoming = self.current.take_if(|incoming| incoming.id == discard.id());
+        if let Some((mut incoming, (cap, until))) = incoming.zip(discard.drain()) {
+            // A body that is too long, too slow or broken only costs its connection.
+            drop(incoming.fill(usize::MAX, Some(cap), Some(until), &mut self.alarm).await);
+            incoming.hang_up();
+            self.discarded = Some(Box::new(incoming));
+            self.tick();
+        }
+    }
+
+    /// The head of the response that is being streamed.
+    pub(crate) fn streaming_head(&self) -> Response<()> {
+        let head = self.current.as_ref().map(|incoming| incoming.present(incoming.head.clone()));
+        Response { inner: head.unwrap_or_default(), ending: self.ending(self.call.outcome_so_far()) }
+    }
+
+    /// Reads the piece that `stream` asks for. Without one, advance to learn what follows.
+    pub(crate) async fn read_piece(&mut self, stream: &Stream) -> Option<Piece> {
+        let Some(incoming) = &mut self.current else {
+            self.call.cancel(self.now);
+            return None;
+        };
+        let next = incoming.next(stream.expires(), &mut self.alarm).await;
+        let (id, now) = (stream.id(), self.tick());
+        self.span.clone().within(|| {
+            match next {
+                Ok(Some(bytes)) => {
+                    let piece = Piece { bytes, offset: stream.offset(), total: stream.total() };
+                    return self.call.on_data(id, piece.bytes.len(), now).then_some(piece);
+                }
+                Ok(None) => self.call.on_end(id, now),
+                Err(failure) => self.call.on_failure(id, failure, now),
+            }
+            self.current = None;
+            None
+        })
+    }
+
+    /// Runs a call whose response is buffered.
+    pub(crate) async fn buffered(&mut self) -> Result<Response, Error> {
+        loop {
+            match self.advance().await {
+                Halt::Done(outcome) => return self.conclude(outcome),
+                Halt::Stream(_) => self.call.cancel(self.now),
+            }
+        }
+    }
+
+    /// The buffered response that an outcome names, or the error that it amounts to.
+    pub(crate) fn conclude(&mut self, outcome: Outcome) -> Result<Response, Error> {
+        let is_named = |incoming: &Incoming| Some(incoming.id) == outcome.response();
+        let incoming = self.current.take().filter(is_named).or_else(|| self.discarded.take().map(|kept| *kept).filter(is_named));
+        let ending = self.ending(outcome);
+        match incoming {
+            Some(incoming) if incoming.is_whole() && ending.outcome.refusal().is_none() => {
+                Ok(Response { inner: incoming.into_response(), ending })
+            }
+            Some(incoming) => {
+                let partial = incoming.into_response();
+                Err(Error::ended(&ending, Some((partial.status(), partial.headers(), partial.body()))))
+            }
+            None => Err(Error::ended(&ending, None)),
+        }
+    }
+
+    pub(crate) fn ending(&self, outcome: Outcome) -> Ending {
+        let request = self.call.request();
+        Ending { method: request.method.clone(), uri: request.uri.clone(), options: self.call.options().clone(), outcome }
+    }
+
+    pub(crate) fn outcome_so_far(&self) -> Outcome {
+        self.call.outcome_so_far()
+    }
+}

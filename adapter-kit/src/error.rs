@@ -1,0 +1,185 @@
+//! The one error that a client returns.
+
+use std::error::Error as StdError;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use bytes::Bytes;
+use http::{HeaderMap, StatusCode};
+use redial_core::Invalid;
+use redial_core::call::Outcome;
+use redial_core::failure::Failure;
+use redial_core::retry::StopReason;
+
+use crate::response::Ending;
+
+/// How much of an unwanted response's body an error keeps.
+const KEPT_BODY: usize = 64 * 1024;
+
+/// Why a call did not give what was asked for. It is cheap to clone, and prints no secret.
+///
+/// Its message says what was called, what came of it, and why no further attempt was made:
+///
+/// ```text
+/// POST https://api.example.com/pay?key=REDACTED: connection reset; stopped after 1 attempt: the request may have taken effect
+/// ```
+#[derive(Clone)]
+pub struct Error(Arc<Inner>);
+
+/// The broad cause of an [`Error`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A setting, URL, header or body was refused before anything was sent.
+    Invalid,
+    /// There was no whole response. [`Error::failure`] says why.
+    Failed,
+    /// The server answered 401 or 403.
+    Auth,
+    /// The server answered 429, or a 403 that the policy reads as one. See [`Error::hint`].
+    RateLimited,
+    /// The server answered with another status that is not 2xx, or a 2xx that the classifier rejected.
+    Status,
+    /// The redirect policy refused a hop. The outcome has the [refusal](Outcome::refusal).
+    Redirect,
+    /// The body is not the text or JSON that was expected.
+    Decode,
+    /// A download could not be written.
+    File,
+}
+
+struct Inner {
+    kind: ErrorKind,
+    message: String,
+    outcome: Option<Outcome>,
+    response: Option<(StatusCode, HeaderMap, Bytes)>,
+    source: Option<Box<dyn StdError + Send + Sync>>,
+}
+
+impl Error {
+    /// A call that ended in a failure, or in a response that is not wanted.
+    pub(crate) fn ended(ending: &Ending, response: Option<(StatusCode, &HeaderMap, &[u8])>) -> Self {
+        let outcome = &ending.outcome;
+        let declined = outcome.history().next_back().is_some_and(|last| !last.may_have_taken_effect());
+        let kind = match outcome.status().map(|status| status.as_u16()) {
+            _ if outcome.refusal().is_some() => ErrorKind::Redirect,
+            None => ErrorKind::Failed,
+            Some(429) => ErrorKind::RateLimited,
+            Some(403) if declined => ErrorKind::RateLimited,
+            Some(401 | 403) => ErrorKind::Auth,
+            Some(_) => ErrorKind::Status,
+        };
+        Self::about(kind, ending, outcome, response)
+    }
+
+    /// A call whose response could not be used.
+    pub(crate) fn about(
+        kind: ErrorKind,
+        ending: &Ending,
+        what: &dyn fmt::Display,
+        response: Option<(StatusCode, &HeaderMap, &[u8])>,
+    ) -> Self {
+        let keep = |body: &[u8]| Bytes::copy_from_slice(&body[..body.len().min(KEPT_BODY)]);
+        Self(Arc::new(Inner {
+            kind,
+            message: format!("{ending}: {}", ending.options.redactor().text(&what.to_string())),
+            outcome: Some(ending.outcome.clone()),
+            response: response.map(|(status, headers, body)| (status, headers.clone(), keep(body))),
+            source: None,
+        }))
+    }
+
+    pub(crate) fn file(message: String, source: io::Error, outcome: Option<Outcome>) -> Self {
+        Self(Arc::new(Inner { kind: ErrorKind::File, message, outcome, response: None, source: Some(source.into()) }))
+    }
+
+    /// The broad cause.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// How the call ended, with each attempt's history. There is none if it never began.
+    pub fn outcome(&self) -> Option<&Outcome> {
+        self.0.outcome.as_ref()
+    }
+
+    /// Why no further attempt was made.
+    pub fn stop_reason(&self) -> Option<StopReason> {
+        self.outcome().map(Outcome::stop_reason)
+    }
+
+    /// The failure, if there was no whole response.
+    pub fn failure(&self) -> Option<&Failure> {
+        self.outcome()?.failure()
+    }
+
+    /// Whether the server may have acted on any request of the call.
+    pub fn may_have_taken_effect(&self) -> bool {
+        self.outcome().is_some_and(Outcome::may_have_taken_effect)
+    }
+
+    /// The wait that the server asked for, uncapped.
+    pub fn hint(&self) -> Option<Duration> {
+        self.outcome()?.hint()
+    }
+
+    /// The response's status, if the call ended in one.
+    pub fn status(&self) -> Option<StatusCode> {
+        self.0.response.as_ref().map(|response| response.0)
+    }
+
+    /// That response's headers.
+    pub fn headers(&self) -> Option<&HeaderMap> {
+        self.0.response.as_ref().map(|response| &response.1)
+    }
+
+    /// The first 64 KiB of that response's body, as far as it was read.
+    pub fn body(&self) -> Option<&Bytes> {
+        self.0.response.as_ref().map(|response| &response.2)
+    }
+}
+
+impl From<Invalid> for Error {
+    fn from(invalid: Invalid) -> Self {
+        let message = invalid.to_string();
+        Self(Arc::new(Inner { kind: ErrorKind::Invalid, message, outcome: None, response: None, source: None }))
+    }
+}
+
+impl From<Error> for io::Error {
+    /// Wraps the error, which `downcast` gives back.
+    fn from(error: Error) -> Self {
+        let timeout = error.failure().is_some_and(|failure| failure.kind().is_timeout());
+        Self::new(if timeout { io::ErrorKind::TimedOut } else { io::ErrorKind::Other }, error)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    /// This is what a `main` that fails prints, so it is brief and has the causes.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut debug = f.debug_struct("Error");
+        debug.field("kind", &self.0.kind).field("message", &self.0.message);
+        if let Some(source) = self.source() {
+            let causes: Vec<_> = std::iter::successors(Some(source), |&cause| cause.source()).map(ToString::to_string).collect();
+            debug.field("causes", &causes);
+        }
+        debug.finish_non_exhaustive()
+    }
+}
+
+impl StdError for Error {
+    /// What lies under the message: the message itself already names the kind of failure.
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        match &self.0.source {
+            Some(source) => Some(&**source),
+            None => self.failure()?.source(),
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! A span for each call and a log line for each event, with OpenTelemetry's HTTP field names.
+
+use redial_core::call::{Call, Event, EventKind, Observer, Outcome};
+use redial_core::origin::Origin;
+use tracing::field::Empty;
+use tracing::instrument::{Instrument, Instrumented};
+
+use super::error_type;
+
+/// How loudly an event is logged.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Level {
+    /// Not at all.
+    Off,
+    /// At `tracing`'s trace level.
+    Trace,
+    /// At debug.
+    Debug,
+    /// At info.
+    Info,
+    /// At warn.
+    Warn,
+    /// At error.
+    Error,
+}
+
+/// The levels at which a client logs, under the target `redial`.
+#[derive(Debug, Clone, Copy)]
+#[must_use]
+pub struct Tracing {
+    retries: Level,
+    giving_up: Level,
+    warnings: Level,
+}
+
+impl Default for Tracing {
+    fn default() -> Self {
+        Self { retries: Level::Debug, giving_up: Level::Warn, warnings: Level::Warn }
+    }
+}
+
+impl Tracing {
+    /// The default levels.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The level for waits, redirects, and a success that took a retry. The default is debug.
+    pub fn retries(self, level: Level) -> Self {
+        Self { retries: level, ..self }
+    }
+
+    /// The level for giving up. The default is warn.
+    pub fn giving_up(self, level: Level) -> Self {
+        Self { giving_up: level, ..self }
+    }
+
+    /// The level for slow responses and for a circuit that changes state. The default is warn.
+    pub fn warnings(self, level: Level) -> Self {
+        Self { warnings: level, ..self }
+    }
+}
+
+impl Observer for Tracing {
+    fn on_event(&self, event: &Event<'_>) {
+        let level = match event.kind() {
+            EventKind::GaveUp(_) => self.giving_up,
+            EventKind::SlowResponse(_) | EventKind::Circuit(_) => self.warnings,
+            EventKind::Wait(_) | EventKind::Redirect => self.retries,
+            EventKind::AttemptEnded(record) if error_type(&record.status(), record.failure()).is_some() => self.retries,
+            EventKind::Finished(outcome) if outcome.attempts() > 1 => self.retries,
+            _ => Level::Trace,
+        };
+        let (status, failure, requests, stop) = match event.kind() {
+            EventKind::Attempt(attempt) => (None, None, Some(attempt.id().number()), None),
+            EventKind::AttemptEnded(record) => (record.status(), record.failure(), Some(record.number()), None),
+            EventKind::Finished(outcome) | EventKind::GaveUp(outcome) => {
+                (outcome.status(), outcome.failure(), Some(outcome.requests()), Some(outcome.stop_reason()))
+            }
+            _ => (None, None, None, None),
+        };
+        let wait = match event.kind() {
+            EventKind::Wait(wait) => Some(wait),
+            _ => None,
+        };
+        // A level must be a constant at each call site, and the fields are only worked out if it is on.
+        macro_rules! log {
+            ($level:ident) => {
+                tracing::event!(
+                    target: "redial",
+                    tracing::Level::$level,
+                    http.request.method = event.method().map(http::Method::as_str),
+                    http.request.resend_count = requests.map(|requests| requests.saturating_sub(1)),
+                    http.response.status_code = status.map(|status| status.as_u16()),
+                    url.full = event.url(),
+                    url.template = event.route(),
+                    server.address = event.origin().map(|origin| origin.host().to_string()),
+                    server.port = event.origin().map(Origin::port),
+                    "error.type" = error_type(&status, failure),
+                    redial.operation = event.label(),
+                    redial.wait.reason = wait.map(|wait| wait.reason().label()),
+                    redial.wait.seconds = wait.map(|wait| wait.duration().as_secs_f64()),
+                    redial.stop_reason = stop.map(|stop| stop.label()),
+                    "{event}"
+                )
+            };
+        }
+        match level {
+            Level::Off => {}
+            Level::Trace => log!(TRACE),
+            Level::Debug => log!(DEBUG),
+            Level::Info => log!(INFO),
+            Level::Warn => log!(WARN),
+            Level::Error => log!(ERROR),
+        }
+    }
+}
+
+/// The span that a whole call runs in.
+#[derive(Clone)]
+pub(crate) struct Span(tracing::Span);
+
+impl Span {
+    pub(crate) fn none() -> Self {
+        Self(tracing::Span::none())
+    }
+
+    pub(crate) fn of(call: &Call, route: Option<&str>) -> Self {
+        let (method, origin) = (&call.request().method, || Origin::of_uri(&call.request().uri).ok());
+        Self(tracing::info_span!(
+            target: "redial",
+            "http.client",
+            otel.kind = "client",
+            otel.name = route.map_or_else(|| method.to_string(), |route| format!("{method} {route}")),
+            otel.status_code = Empty,
+            http.request.method = method.as_str(),
+            http.request.resend_count = Empty,
+            http.response.status_code = Empty,
+            url.full = call.redacted_url(),
+            url.template = route,
+            server.address = origin().map(|origin| origin.host().to_string()),
+            server.port = origin().map(|origin| origin.port()),
+            "error.type" = Empty,
+        ))
+    }
+
+    pub(crate) fn around<F: Future>(&self, future: F) -> Instrumented<F> {
+        future.instrument(self.0.clone())
+    }
+
+    pub(crate) fn within<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.0.in_scope(work)
+    }
+
+    pub(crate) fn record(&self, outcome: &Outcome) {
+        if self.0.is_disabled() {
+            return;
+        }
+        let status = outcome.status();
+        let error = error_type(&status, outcome.failure());
+        self.0.record("http.request.resend_count", outcome.requests().checked_sub(1).filter(|resent| *resent > 0));
+        self.0.record("http.response.status_code", status.map(|status| status.as_u16()));
+        self.0.record("error.type", error);
+        self.0.record("otel.status_code", error.map(|_| "ERROR"));
+    }
+}

@@ -1,0 +1,165 @@
+//! A response, with the story of the call that got it.
+
+use std::fmt;
+
+use bytes::Bytes;
+use http::{HeaderMap, Method, StatusCode, Uri};
+use redial_core::call::{Options, Outcome};
+use redial_core::transfer::conditional::{Freshness, Validators};
+
+use crate::{Error, ErrorKind};
+
+/// Where a call ended, and how.
+#[derive(Clone)]
+pub(crate) struct Ending {
+    pub(crate) method: Method,
+    pub(crate) uri: Uri,
+    pub(crate) options: Options,
+    pub(crate) outcome: Outcome,
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.method, self.options.redactor().url(&self.uri.to_string()))
+    }
+}
+
+/// The last response of a call, whatever its status, and the call's [`Outcome`].
+pub struct Response<B = Bytes> {
+    pub(crate) inner: http::Response<B>,
+    pub(crate) ending: Ending,
+}
+
+impl<B> Response<B> {
+    /// The status.
+    pub fn status(&self) -> StatusCode {
+        self.inner.status()
+    }
+
+    /// The headers. `Content-Encoding` and `Content-Length` are gone if the body was decoded.
+    pub fn headers(&self) -> &HeaderMap {
+        self.inner.headers()
+    }
+
+    /// The HTTP version.
+    pub fn version(&self) -> http::Version {
+        self.inner.version()
+    }
+
+    /// Where the response came from, after any redirects. It may hold secrets.
+    pub fn uri(&self) -> &Uri {
+        &self.ending.uri
+    }
+
+    /// Why the call stopped, and what each attempt met. For a stream, that is as far as its head.
+    pub fn outcome(&self) -> &Outcome {
+        &self.ending.outcome
+    }
+
+    /// The body.
+    pub fn body(&self) -> &B {
+        self.inner.body()
+    }
+
+    /// The body, to read a stream from.
+    pub fn body_mut(&mut self) -> &mut B {
+        self.inner.body_mut()
+    }
+
+    /// The body alone.
+    pub fn into_body(self) -> B {
+        self.inner.into_body()
+    }
+
+    /// The plain `http` response, with the [`Outcome`] among its extensions.
+    pub fn into_http(mut self) -> http::Response<B> {
+        self.inner.extensions_mut().insert(self.ending.outcome);
+        self.inner
+    }
+
+    pub(crate) fn map<T>(self, convert: impl FnOnce(B) -> T) -> Response<T> {
+        Response { inner: self.inner.map(convert), ending: self.ending }
+    }
+
+    pub(crate) fn check(&self, body: &[u8]) -> Result<(), Error> {
+        if self.ending.outcome.is_success() {
+            return Ok(());
+        }
+        Err(Error::ended(&self.ending, Some((self.status(), self.headers(), body))))
+    }
+}
+
+impl Response {
+    /// Passes a 2xx, and turns anything else into an error that keeps its headers and body.
+    pub fn error_for_status(self) -> Result<Self, Error> {
+        self.check(self.body()).map(|()| self)
+    }
+
+    /// The body as text, whatever the status. It must be UTF-8.
+    pub fn text(&self) -> Result<&str, Error> {
+        str::from_utf8(self.body()).map_err(|error| self.unusable(ErrorKind::Decode, &format_args!("the body is not UTF-8: {error}")))
+    }
+
+    /// Checks the status, then reads the body as JSON. An empty body reads as `null`.
+    #[cfg(feature = "json")]
+    pub fn json<T: serde::de::DeserializeOwned>(&self) -> Result<T, Error> {
+        self.check(self.body())?;
+        serde_json::from_slice(if self.body().is_empty() { b"null" } else { self.body() })
+            .map_err(|error| self.unusable(ErrorKind::Decode, &format_args!("the body is not the expected JSON: {error}")))
+    }
+
+    pub(crate) fn into_conditional(self, sent: &Validators) -> Result<Conditional, Error> {
+        match sent.judge(self.status(), self.headers()) {
+            Freshness::NotModified(validators) => Ok(Conditional { validators, modified: false, response: self }),
+            Freshness::Modified(validators) => Ok(Conditional { validators, modified: true, response: self.error_for_status()? }),
+            _ => Err(self.unusable_status()),
+        }
+    }
+
+    fn unusable_status(&self) -> Error {
+        match self.check(self.body()) {
+            Err(error) => error,
+            Ok(()) => self.unusable(ErrorKind::Status, &format_args!("{} is no answer to a conditional request", self.status())),
+        }
+    }
+
+    fn unusable(&self, kind: ErrorKind, why: &dyn fmt::Display) -> Error {
+        Error::about(kind, &self.ending, why, Some((self.status(), self.headers(), self.body())))
+    }
+}
+
+impl<B> fmt::Debug for Response<B> {
+    /// Shows the names of the headers, but neither their values nor the body.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Response")
+            .field("request", &format_args!("{}", self.ending))
+            .field("outcome", &format_args!("{}", self.ending.outcome))
+            .field("headers", &self.headers().keys().collect::<Vec<_>>())
+            .finish_non_exhaustive()
+    }
+}
+
+/// The answer to a conditional GET.
+#[derive(Debug)]
+pub struct Conditional {
+    validators: Validators,
+    modified: bool,
+    response: Response,
+}
+
+impl Conditional {
+    /// The new body, or `None` if the copy that you hold is still current.
+    pub fn body(&self) -> Option<&Bytes> {
+        self.modified.then(|| self.response.body())
+    }
+
+    /// The validators to send next time.
+    pub fn validators(&self) -> &Validators {
+        &self.validators
+    }
+
+    /// The 200 or the 304 itself.
+    pub fn response(&self) -> &Response {
+        &self.response
+    }
+}
