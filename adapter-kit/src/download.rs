@@ -16,9 +16,16 @@ use crate::{Error, Response};
 const BATCH: usize = 512 * 1024;
 
 /// Runs the call into `path`, and gives the head of the response with the number of bytes written.
-pub(crate) async fn download(mut run: Run, host: &'static Host, path: PathBuf, mut reporter: Reporter) -> Result<Response<u64>, Error> {
+pub(crate) async fn download(
+    mut run: Run,
+    host: &'static Host,
+    path: PathBuf,
+    mut reporter: Reporter,
+) -> Result<Response<u64>, Error> {
     let message = format!("cannot write {}", redact::text(&path.to_string_lossy()));
-    let unwritable = |error: io::Error, run: &Run| Error::file(message.clone(), error, Some(run.outcome_so_far()));
+    let unwritable = |error: io::Error, run: &Run| {
+        Error::file(message.clone(), error, Some(run.outcome_so_far()))
+    };
     let created = host.unblock(move || Draft::create(&path)).await.and_then(|draft| draft);
     let mut draft = created.map_err(|error| Error::file(message.clone(), error, None))?;
     let mut head = None;
@@ -27,11 +34,13 @@ pub(crate) async fn download(mut run: Run, host: &'static Host, path: PathBuf, m
             Halt::Stream(stream) => stream,
             Halt::Done(outcome) => break outcome,
         };
-        if stream.offset() == 0 && (head.is_none() || run.streaming_head().status().as_u16() != 206) {
+        if stream.offset() == 0 && (head.is_none() || run.streaming_head().status().as_u16() != 206)
+        {
             head = Some(run.streaming_head());
         }
         if stream.offset() < draft.length {
-            draft = draft.on(host, Draft::restart).await.map_err(|error| unwritable(error, &run))?;
+            draft =
+                draft.on(host, Draft::restart).await.map_err(|error| unwritable(error, &run))?;
         }
         let Some(piece) = run.read_piece(&stream).await else { continue };
         draft.batch.extend_from_slice(&piece.bytes);
@@ -43,7 +52,10 @@ pub(crate) async fn download(mut run: Run, host: &'static Host, path: PathBuf, m
     };
     let Some(head) = head.filter(|_| outcome.is_success()) else {
         let response = run.conclude(outcome)?;
-        return Err(Error::ended(&response.ending, Some((response.status(), response.headers(), response.body()))));
+        return Err(Error::ended(
+            &response.ending,
+            Some((response.status(), response.headers(), response.body())),
+        ));
     };
     let length = draft.length;
     let published = host.unblock(move || draft.publish()).await.and_then(|published| published);
@@ -73,12 +85,17 @@ impl Draft {
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
         let file = builder.tempfile_in(target.parent().unwrap_or(&target))?;
-        existing.map_or(Ok(()), |existing| file.as_file().set_permissions(existing.permissions()))?;
+        existing
+            .map_or(Ok(()), |existing| file.as_file().set_permissions(existing.permissions()))?;
         Ok(Self { file, target, batch: Vec::new(), length: 0 })
     }
 
     /// Does `work` where the host may block.
-    async fn on(mut self, host: &'static Host, work: fn(&mut Self) -> io::Result<()>) -> io::Result<Self> {
+    async fn on(
+        mut self,
+        host: &'static Host,
+        work: fn(&mut Self) -> io::Result<()>,
+    ) -> io::Result<Self> {
         host.unblock(move || work(&mut self).map(|()| self)).await?
     }
 

@@ -59,9 +59,13 @@ struct Inner {
 
 impl Error {
     /// A call that ended in a failure, or in a response that is not wanted.
-    pub(crate) fn ended(ending: &Ending, response: Option<(StatusCode, &HeaderMap, &[u8])>) -> Self {
+    pub(crate) fn ended(
+        ending: &Ending,
+        response: Option<(StatusCode, &HeaderMap, &[u8])>,
+    ) -> Self {
         let outcome = &ending.outcome;
-        let declined = outcome.history().next_back().is_some_and(|last| !last.may_have_taken_effect());
+        let declined =
+            outcome.history().next_back().is_some_and(|last| !last.may_have_taken_effect());
         let kind = match outcome.status().map(|status| status.as_u16()) {
             _ if outcome.refusal().is_some() => ErrorKind::Redirect,
             None => ErrorKind::Failed,
@@ -91,7 +95,13 @@ impl Error {
     }
 
     pub(crate) fn file(message: String, source: io::Error, outcome: Option<Outcome>) -> Self {
-        Self(Arc::new(Inner { kind: ErrorKind::File, message, outcome, response: None, source: Some(source.into()) }))
+        Self(Arc::new(Inner {
+            kind: ErrorKind::File,
+            message,
+            outcome,
+            response: None,
+            source: Some(source.into()),
+        }))
     }
 
     /// The broad cause.
@@ -143,7 +153,13 @@ impl Error {
 impl From<Invalid> for Error {
     fn from(invalid: Invalid) -> Self {
         let message = invalid.to_string();
-        Self(Arc::new(Inner { kind: ErrorKind::Invalid, message, outcome: None, response: None, source: None }))
+        Self(Arc::new(Inner {
+            kind: ErrorKind::Invalid,
+            message,
+            outcome: None,
+            response: None,
+            source: None,
+        }))
     }
 }
 
@@ -167,7 +183,9 @@ impl fmt::Debug for Error {
         let mut debug = f.debug_struct("Error");
         debug.field("kind", &self.0.kind).field("message", &self.0.message);
         if let Some(source) = self.source() {
-            let causes: Vec<_> = std::iter::successors(Some(source), |&cause| cause.source()).map(ToString::to_string).collect();
+            let causes: Vec<_> = std::iter::successors(Some(source), |&cause| cause.source())
+                .map(ToString::to_string)
+                .collect();
             debug.field("causes", &causes);
         }
         debug.finish_non_exhaustive()

@@ -97,21 +97,33 @@ impl Response {
 
     /// The body as text, whatever the status. It must be UTF-8.
     pub fn text(&self) -> Result<&str, Error> {
-        str::from_utf8(self.body()).map_err(|error| self.unusable(ErrorKind::Decode, &format_args!("the body is not UTF-8: {error}")))
+        str::from_utf8(self.body()).map_err(|error| {
+            self.unusable(ErrorKind::Decode, &format_args!("the body is not UTF-8: {error}"))
+        })
     }
 
     /// Checks the status, then reads the body as JSON. An empty body reads as `null`.
     #[cfg(feature = "json")]
     pub fn json<T: serde::de::DeserializeOwned>(&self) -> Result<T, Error> {
         self.check(self.body())?;
-        serde_json::from_slice(if self.body().is_empty() { b"null" } else { self.body() })
-            .map_err(|error| self.unusable(ErrorKind::Decode, &format_args!("the body is not the expected JSON: {error}")))
+        serde_json::from_slice(if self.body().is_empty() { b"null" } else { self.body() }).map_err(
+            |error| {
+                self.unusable(
+                    ErrorKind::Decode,
+                    &format_args!("the body is not the expected JSON: {error}"),
+                )
+            },
+        )
     }
 
     pub(crate) fn into_conditional(self, sent: &Validators) -> Result<Conditional, Error> {
         match sent.judge(self.status(), self.headers()) {
-            Freshness::NotModified(validators) => Ok(Conditional { validators, modified: false, response: self }),
-            Freshness::Modified(validators) => Ok(Conditional { validators, modified: true, response: self.error_for_status()? }),
+            Freshness::NotModified(validators) => {
+                Ok(Conditional { validators, modified: false, response: self })
+            }
+            Freshness::Modified(validators) => {
+                Ok(Conditional { validators, modified: true, response: self.error_for_status()? })
+            }
             _ => Err(self.unusable_status()),
         }
     }
@@ -119,7 +131,10 @@ impl Response {
     fn unusable_status(&self) -> Error {
         match self.check(self.body()) {
             Err(error) => error,
-            Ok(()) => self.unusable(ErrorKind::Status, &format_args!("{} is no answer to a conditional request", self.status())),
+            Ok(()) => self.unusable(
+                ErrorKind::Status,
+                &format_args!("{} is no answer to a conditional request", self.status()),
+            ),
         }
     }
 

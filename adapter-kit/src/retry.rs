@@ -11,7 +11,9 @@ use redial_core::time::Time;
 pub(crate) type Judged<T, E, U> = Result<T, (Result<U, E>, Mark)>;
 
 #[inline]
-pub(crate) fn by_error<T, E: OperationError>(result: Result<T, E>) -> Judged<T, E::Inner, Infallible> {
+pub(crate) fn by_error<T, E: OperationError>(
+    result: Result<T, E>,
+) -> Judged<T, E::Inner, Infallible> {
     result.map_err(|error| {
         let (error, mark) = error.unmark();
         (Err(error), mark)
@@ -19,7 +21,10 @@ pub(crate) fn by_error<T, E: OperationError>(result: Result<T, E>) -> Judged<T, 
 }
 
 #[inline]
-pub(crate) fn by_judge<T, E>(result: Result<T, E>, judge: impl FnOnce(&Result<T, E>) -> Mark) -> Judged<T, E, T> {
+pub(crate) fn by_judge<T, E>(
+    result: Result<T, E>,
+    judge: impl FnOnce(&Result<T, E>) -> Mark,
+) -> Judged<T, E, T> {
     match (judge(&result), result) {
         (Mark::Done, Ok(value)) => Ok(value),
         (Mark::Done, error) => Err((error, Mark::Permanent)),
@@ -43,7 +48,10 @@ pub(crate) fn by_judge<T, E>(result: Result<T, E>, judge: impl FnOnce(&Result<T,
 /// assert_eq!(result.unwrap_err().stop_reason(), StopReason::Permanent);
 /// ```
 #[inline]
-pub fn retry<T, E: OperationError>(policy: &Policy, mut operation: impl FnMut() -> Result<T, E>) -> Result<T, RetryError<E::Inner>> {
+pub fn retry<T, E: OperationError>(
+    policy: &Policy,
+    mut operation: impl FnMut() -> Result<T, E>,
+) -> Result<T, RetryError<E::Inner>> {
     run(policy, || by_error(operation()))
 }
 
@@ -70,7 +78,10 @@ pub fn retry_with<T, E>(
 }
 
 #[inline]
-fn run<T, E, U>(policy: &Policy, mut attempt: impl FnMut() -> Judged<T, E, U>) -> Result<T, RetryError<E, U>> {
+fn run<T, E, U>(
+    policy: &Policy,
+    mut attempt: impl FnMut() -> Judged<T, E, U>,
+) -> Result<T, RetryError<E, U>> {
     let mut schedule = Schedule::new(policy, Instant::now);
     loop {
         let (last, mark) = match attempt() {
@@ -103,7 +114,9 @@ impl<'a, C: Fn() -> Instant> Schedule<'a, C> {
 
     #[inline]
     fn now(&self) -> Time {
-        self.start.map_or(Time::ZERO, |start| Time::ZERO + (self.clock)().saturating_duration_since(start))
+        self.start.map_or(Time::ZERO, |start| {
+            Time::ZERO + (self.clock)().saturating_duration_since(start)
+        })
     }
 
     #[inline]
@@ -117,7 +130,9 @@ impl<'a, C: Fn() -> Instant> Schedule<'a, C> {
         let retry = self.retry();
         match retry.next(mark, now) {
             Decision::Wait(wait) => Ok(wait),
-            Decision::Stop(reason) => Err(RetryError::new(reason, retry.attempts()).with_hint(mark.hint())),
+            Decision::Stop(reason) => {
+                Err(RetryError::new(reason, retry.attempts()).with_hint(mark.hint()))
+            }
         }
     }
 }

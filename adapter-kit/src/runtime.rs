@@ -56,3 +56,53 @@ pub trait Socket: Send + Unpin + 'static {
         false
     }
 }
+
+/// Declares an async adapter's public names for its [`Runtime`]: `Client`, its builders, `retry`,
+/// `retry_with`, and everything in [`api`](crate::api).
+#[macro_export]
+macro_rules! async_adapter {
+    ($runtime:ty) => {
+        #[doc(inline)]
+        pub use $crate::api::*;
+        #[doc(inline)]
+        pub use $crate::{AsyncTransport as Transport, BodyStream, BoxFuture};
+
+        /// An async HTTP client. Clones are cheap, and share connections, guards and tokens.
+        pub type Client = $crate::Client<$crate::Async<$runtime>>;
+
+        /// Builds a [`Client`].
+        pub type ClientBuilder = $crate::ClientBuilder<$crate::Async<$runtime>>;
+
+        /// One request, from [`Client`]'s `get`, `post` and the like.
+        pub type RequestBuilder = $crate::RequestBuilder<$crate::Async<$runtime>>;
+
+        /// An operation that is not HTTP, under a [`Client`]'s guards.
+        pub type Operation = $crate::Operation<$crate::Async<$runtime>>;
+
+        /// The rest of the way to the wire, as a middleware sees it.
+        pub type Next = $crate::Next<$crate::Async<$runtime>>;
+
+        /// Runs `operation` until it succeeds or the policy stops.
+        ///
+        /// Any error is retried, unless it is [`Marked`] otherwise. The policy's attempts, backoff,
+        /// hint limit and deadline apply. An attempt is dropped when it outlasts the attempt timeout,
+        /// or a deadline that was set.
+        #[inline]
+        pub fn retry<T, E: OperationError, F: Future<Output = Result<T, E>>>(
+            policy: &Policy,
+            operation: impl FnMut() -> F,
+        ) -> impl Future<Output = Result<T, RetryError<E::Inner>>> {
+            $crate::retry_on::<$runtime, _, _, _>(policy, operation)
+        }
+
+        /// As [`retry`], but `judge` marks each result, so that an `Ok` value can ask for a retry too.
+        #[inline]
+        pub fn retry_with<T, E, F: Future<Output = Result<T, E>>>(
+            policy: &Policy,
+            operation: impl FnMut() -> F,
+            judge: impl FnMut(&Result<T, E>) -> Mark,
+        ) -> impl Future<Output = Result<T, RetryError<E, T>>> {
+            $crate::retry_with_on::<$runtime, _, _, _>(policy, operation, judge)
+        }
+    };
+}

@@ -38,7 +38,10 @@ pub(crate) struct Reporter(pub(crate) Option<Box<dyn FnMut(&Progress) + Send>>);
 impl Reporter {
     pub(crate) fn report(&mut self, piece: &Piece) {
         if let Some(callback) = &mut self.0 {
-            callback(&Progress { bytes: piece.offset + piece.bytes.len() as u64, total: piece.total });
+            callback(&Progress {
+                bytes: piece.offset + piece.bytes.len() as u64,
+                total: piece.total,
+            });
         }
     }
 }
@@ -81,12 +84,17 @@ impl Pieces {
             let (running, next) = ready!(future.as_mut().poll(cx));
             *reading = None;
             match next {
-                Ok(Ok(bytes)) => (self.held, *reading) = (bytes, Some(Box::pin(read(running)))),
+                Ok(Ok(bytes)) => {
+                    self.held = bytes;
+                    *reading = Some(Box::pin(read(running)));
+                }
                 Ok(Err(outcome)) => self.end = Some(Ok(outcome)),
                 Err(error) => self.end = Some(Err(error)),
             }
         }
-        Poll::Ready(self.end.as_ref().and_then(|end| end.as_ref().err()).cloned().map_or(Ok(()), Err))
+        Poll::Ready(
+            self.end.as_ref().and_then(|end| end.as_ref().err()).cloned().map_or(Ok(()), Err),
+        )
     }
 
     fn consume(&mut self, bytes: usize) -> Bytes {
@@ -198,7 +206,9 @@ mod frames {
 
         fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Error>> {
             ready!(self.0.poll_fill(cx))?;
-            Poll::Ready(Ok(Some(self.0.consume(self.0.held.len())).filter(|bytes| !bytes.is_empty())))
+            Poll::Ready(Ok(
+                Some(self.0.consume(self.0.held.len())).filter(|bytes| !bytes.is_empty())
+            ))
         }
     }
 
@@ -206,7 +216,10 @@ mod frames {
         type Data = Bytes;
         type Error = Error;
 
-        fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+        fn poll_frame(
+            mut self: Pin<&mut Self>,
+            cx: &mut Context<'_>,
+        ) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
             self.poll_chunk(cx).map(|chunk| chunk.map(|bytes| bytes.map(Frame::data)).transpose())
         }
 
@@ -217,7 +230,9 @@ mod frames {
 
     impl fmt::Debug for BodyStream {
         fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.debug_struct("BodyStream").field("remaining", &self.0.remaining).finish_non_exhaustive()
+            f.debug_struct("BodyStream")
+                .field("remaining", &self.0.remaining)
+                .finish_non_exhaustive()
         }
     }
 
@@ -237,7 +252,10 @@ mod frames {
         type Data = Bytes;
         type Error = Error;
 
-        fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+        fn poll_frame(
+            mut self: Pin<&mut Self>,
+            cx: &mut Context<'_>,
+        ) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
             Pin::new(self.body_mut()).poll_frame(cx)
         }
 
@@ -250,7 +268,10 @@ mod frames {
         type Data = Bytes;
         type Error = Error;
 
-        fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+        fn poll_frame(
+            mut self: Pin<&mut Self>,
+            _: &mut Context<'_>,
+        ) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
             let bytes = std::mem::take(self.body_mut());
             Poll::Ready((!bytes.is_empty()).then(|| Ok(Frame::data(bytes))))
         }

@@ -37,7 +37,8 @@ pub(super) struct Verified {
 impl Verified {
     /// The next piece, or `None` if more must be read first.
     fn release(&mut self) -> Option<Chunk> {
-        let changed = || Some(Err(Failure::maybe_sent(FailureKind::RequestBody).with_source(Changed)));
+        let changed =
+            || Some(Err(Failure::maybe_sent(FailureKind::RequestBody).with_source(Changed)));
         let (pieces, complete) = &mut *lock(&self.ledger.0);
         let known = pieces.get(self.piece).copied();
         let length = known.map_or(self.pending.len().max(1), |(length, _)| length);

@@ -51,7 +51,9 @@ impl Body {
     }
 
     /// A function that opens the same bytes afresh for each attempt.
-    pub fn from_factory<R: Read + Send + 'static>(open: impl Fn() -> io::Result<R> + Send + Sync + 'static) -> Self {
+    pub fn from_factory<R: Read + Send + 'static>(
+        open: impl Fn() -> io::Result<R> + Send + Sync + 'static,
+    ) -> Self {
         Self::of(Kind::Factory(Arc::new(move || Ok(Box::new(open()?)))))
     }
 

@@ -34,7 +34,9 @@ impl Tee {
     /// Starts a new attempt from the first byte, and shuts out the last.
     pub(super) fn rewind(&self) -> io::Result<Cursor> {
         let mut state = lock(&self.0);
-        state.copy.as_ref().ok_or_else(|| io::Error::other("more of the body was read than is kept for a retry"))?;
+        state.copy.as_ref().ok_or_else(|| {
+            io::Error::other("more of the body was read than is kept for a retry")
+        })?;
         state.reader += 1;
         Ok(Cursor { tee: self.clone(), reader: state.reader, piece: 0 })
     }
@@ -50,7 +52,9 @@ impl Source for Cursor {
     fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Chunk> {
         let state = &mut *lock(&self.tee.0);
         if state.reader != self.reader {
-            return Poll::Ready(Err(io::Error::other("a later attempt has taken the body over").into()));
+            return Poll::Ready(Err(
+                io::Error::other("a later attempt has taken the body over").into()
+            ));
         }
         if let Some(bytes) = state.copy.as_ref().and_then(|copy| copy.get(self.piece)) {
             self.piece += 1;

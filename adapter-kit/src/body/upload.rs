@@ -48,7 +48,12 @@ impl Sent {
 
 impl Upload {
     /// `declared` is the caller's own `Content-Length`.
-    pub(crate) async fn new(body: Body, declared: Option<u64>, host: &'static Host, replay_limit: usize) -> Result<Self, Invalid> {
+    pub(crate) async fn new(
+        body: Body,
+        declared: Option<u64>,
+        host: &'static Host,
+        replay_limit: usize,
+    ) -> Result<Self, Invalid> {
         let once = |payload| Origin::Once(Tee::new(payload, replay_limit));
         let (real, origin) = match body.kind {
             Kind::Empty => (Some(0), Origin::Bytes(Bytes::new())),
@@ -61,15 +66,23 @@ impl Upload {
                 let name = format!("body file {}", redact::text(&path.to_string_lossy()));
                 let opened = host.unblock(move || open(&path)).await.and_then(|opened| opened);
                 match opened.map_err(|error| Invalid::new(name, error.to_string()))? {
-                    (file, Some(stamp)) => (Some(stamp.0), Origin::File(Arc::new(file.into()), stamp, Ledger::default())),
-                    (pipe, None) => (None, once(Payload::from_reader_on(host, Box::new(pipe), None))),
+                    (file, Some(stamp)) => (
+                        Some(stamp.0),
+                        Origin::File(Arc::new(file.into()), stamp, Ledger::default()),
+                    ),
+                    (pipe, None) => {
+                        (None, once(Payload::from_reader_on(host, Box::new(pipe), None)))
+                    }
                 }
             }
         };
         let mut lengths = [real, body.length, declared].into_iter().flatten();
         let length = lengths.next();
         if let Some((length, other)) = length.zip(lengths.find(|other| Some(*other) != length)) {
-            return Err(Invalid::new("Content-Length", format!("it says {other}, but the body has {length} bytes")));
+            return Err(Invalid::new(
+                "Content-Length",
+                format!("it says {other}, but the body has {length} bytes"),
+            ));
         }
         Ok(Self { origin, length })
     }
@@ -92,9 +105,12 @@ impl Upload {
     }
 
     pub(crate) fn open(&self, host: &'static Host) -> Result<(Payload, Sent), Failure> {
-        let unsendable = |error: io::Error| Failure::not_sent(FailureKind::RequestBody).with_source(error);
+        let unsendable =
+            |error: io::Error| Failure::not_sent(FailureKind::RequestBody).with_source(error);
         let source: Box<dyn Source> = match &self.origin {
-            Origin::Bytes(bytes) => return Ok((bytes.clone().into(), Sent(bytes.len() as u64, None))),
+            Origin::Bytes(bytes) => {
+                return Ok((bytes.clone().into(), Sent(bytes.len() as u64, None)));
+            }
             Origin::File(file, first, ledger) => {
                 if stamp(&lock(file)).map_err(unsendable)? != *first {
                     return Err(unsendable(io::Error::other(Changed)));
@@ -109,7 +125,10 @@ impl Upload {
             Origin::Once(tee) => Box::new(tee.rewind().map_err(unsendable)?),
         };
         let count = Arc::<AtomicU64>::default();
-        Ok((Payload::from_source(Counted(source, count.clone()), self.length), Sent(0, Some(count))))
+        Ok((
+            Payload::from_source(Counted(source, count.clone()), self.length),
+            Sent(0, Some(count)),
+        ))
     }
 }
 
@@ -170,7 +189,9 @@ struct Counted(Box<dyn Source>, Arc<AtomicU64>);
 impl Source for Counted {
     fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Chunk> {
         let chunk = ready!(self.0.poll_chunk(cx)).map_err(|failure| {
-            failure.with_kind(FailureKind::RequestBody).with_delivery(redial_core::failure::Delivery::MaybeSent)
+            failure
+                .with_kind(FailureKind::RequestBody)
+                .with_delivery(redial_core::failure::Delivery::MaybeSent)
         })?;
         self.1.fetch_add(chunk.as_ref().map_or(0, Bytes::len) as u64, Ordering::Relaxed);
         Poll::Ready(Ok(chunk))

@@ -13,12 +13,17 @@ use super::mode::InPlace;
 use super::{Blocking, Client, ClientBuilder, Next, Operation, RequestBuilder};
 use crate::park::block_on;
 use crate::retry::{by_error, by_judge};
-use crate::{BlockingAdapter, BlockingTransport, Body, BodyReader, Conditional, Error, Payload, Response};
+use crate::{
+    BlockingAdapter, BlockingTransport, Body, BodyReader, Conditional, Error, Payload, Response,
+};
 
 impl<A: BlockingAdapter> Client<Blocking<A>> {
     /// Makes a call, and returns its last response whatever the status, with the
     /// [`Outcome`](redial_core::call::Outcome) among its extensions.
-    pub fn send(&self, request: http::Request<impl Into<Body>>) -> Result<http::Response<Bytes>, Error> {
+    pub fn send(
+        &self,
+        request: http::Request<impl Into<Body>>,
+    ) -> Result<http::Response<Bytes>, Error> {
         self.request_from(request).send().map(Response::into_http)
     }
 
@@ -34,7 +39,10 @@ impl<A: BlockingAdapter> Client<Blocking<A>> {
 
     /// GETs a body that must be JSON. Any status but 2xx is an error.
     #[cfg(feature = "json")]
-    pub fn get_json<T: serde::de::DeserializeOwned>(&self, url: impl AsRef<str>) -> Result<T, Error> {
+    pub fn get_json<T: serde::de::DeserializeOwned>(
+        &self,
+        url: impl AsRef<str>,
+    ) -> Result<T, Error> {
         self.get(url).send()?.json()
     }
 
@@ -73,7 +81,10 @@ impl<A: BlockingAdapter> RequestBuilder<Blocking<A>> {
 
 impl<A: BlockingAdapter> Operation<Blocking<A>> {
     /// Runs the operation as [`retry`](crate::retry()) does.
-    pub fn run<T, E: OperationError>(self, mut operation: impl FnMut() -> Result<T, E>) -> Result<T, RetryError<E::Inner>> {
+    pub fn run<T, E: OperationError>(
+        self,
+        mut operation: impl FnMut() -> Result<T, E>,
+    ) -> Result<T, RetryError<E::Inner>> {
         block_on(self.drive(|| ready(operation()), by_error))
     }
 
@@ -99,7 +110,13 @@ impl<A: BlockingAdapter> ClientBuilder<Blocking<A>> {
     /// gets a clean copy of the caller's request each time.
     pub fn middleware(
         mut self,
-        around: impl Fn(http::Request<Payload>, Next<Blocking<A>>) -> Result<http::Response<Payload>, Failure> + Send + Sync + 'static,
+        around: impl Fn(
+            http::Request<Payload>,
+            Next<Blocking<A>>,
+        ) -> Result<http::Response<Payload>, Failure>
+        + Send
+        + Sync
+        + 'static,
     ) -> Self {
         self.middleware.push(Box::new(move |request, next| Box::pin(ready(around(request, next)))));
         self

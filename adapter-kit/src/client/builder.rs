@@ -161,7 +161,8 @@ impl<M: Mode> ClientBuilder<M> {
 
     /// Sets several such headers.
     pub fn headers(mut self, mut given: HeaderMap) -> Self {
-        self.headers = self.headers.and_then(|earlier| headers::fill(&mut given, &earlier).map(|()| given));
+        self.headers =
+            self.headers.and_then(|earlier| headers::fill(&mut given, &earlier).map(|()| given));
         self
     }
 
@@ -179,7 +180,10 @@ impl<M: Mode> ClientBuilder<M> {
     /// ends the call. Once a redirect has left the call's first origin, hooks no longer run.
     pub fn before_attempt(
         mut self,
-        hook: impl Fn(&mut Outgoing<'_>) -> Result<(), Box<dyn StdError + Send + Sync>> + Send + Sync + 'static,
+        hook: impl Fn(&mut Outgoing<'_>) -> Result<(), Box<dyn StdError + Send + Sync>>
+        + Send
+        + Sync
+        + 'static,
     ) -> Self {
         self.hooks.0.push(Box::new(hook));
         self
@@ -223,7 +227,10 @@ impl<M: Mode> ClientBuilder<M> {
 
     /// Turns the path of a request that has no template into a label for events and metrics, such as
     /// `/users/{id}`. Without one, such a request has no path label.
-    pub fn path_normalizer(self, normalize: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
+    pub fn path_normalizer(
+        self,
+        normalize: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
         Self { normalizer: Some(Box::new(normalize)), ..self }
     }
 
@@ -252,25 +259,39 @@ impl<M: Mode> ClientBuilder<M> {
         let options = self.options.observer(self.tracing);
         #[cfg(not(feature = "tracing"))]
         let options = self.options;
-        let options = options.credentials(self.auth.as_ref().map(|auth| auth.credentials().clone())).build()?;
+        let options = options
+            .credentials(self.auth.as_ref().map(|auth| auth.credentials().clone()))
+            .build()?;
         if options.hedge().is_some() && !wiring.concurrent {
-            return Err(Invalid::new("hedge", "a blocking client cannot have two attempts in flight").into());
+            return Err(Invalid::new(
+                "hedge",
+                "a blocking client cannot have two attempts in flight",
+            )
+            .into());
         }
 
         let seed = self.seed.unwrap_or_else(crate::retry::seed);
         let engine = match self.engine {
             None => Engine::new(self.protection.clone().unwrap_or_default(), seed)?,
             Some(engine) => {
-                exclusive("engine", [("protection", self.protection.is_some()), ("seed", self.seed.is_some())])?;
+                exclusive(
+                    "engine",
+                    [("protection", self.protection.is_some()), ("seed", self.seed.is_some())],
+                )?;
                 engine
             }
         };
         let transport = match self.transport {
-            None => (wiring.transport)(Network::new(self.tls, self.resolver, self.proxies, self.pool)?),
+            None => {
+                (wiring.transport)(Network::new(self.tls, self.resolver, self.proxies, self.pool)?)
+            }
             Some(transport) => {
                 let (tls, resolver) = (self.tls.is_some(), self.resolver.is_some());
                 let (proxies, pool) = (self.proxies.is_some(), self.pool.is_some());
-                exclusive("transport", [("tls", tls), ("resolver", resolver), ("proxies", proxies), ("pool", pool)])?;
+                exclusive(
+                    "transport",
+                    [("tls", tls), ("resolver", resolver), ("proxies", proxies), ("pool", pool)],
+                )?;
                 transport
             }
         };
@@ -279,12 +300,21 @@ impl<M: Mode> ClientBuilder<M> {
         let base = base.map_err(|invalid| Invalid::new("base_url", invalid.reason().to_owned()))?;
         let mut headers = self.headers?;
         if headers.contains_key(IDEMPOTENCY_KEY) {
-            return Err(Invalid::new("header idempotency-key", "one key cannot serve every request").into());
+            return Err(Invalid::new(
+                "header idempotency-key",
+                "one key cannot serve every request",
+            )
+            .into());
         }
         if self.auth.is_some() {
-            let userinfo = base.as_ref().is_some_and(|url| !url.username().is_empty() || url.password().is_some());
+            let userinfo = base
+                .as_ref()
+                .is_some_and(|url| !url.username().is_empty() || url.password().is_some());
             let header = headers.contains_key(http::header::AUTHORIZATION);
-            exclusive("auth", [("header authorization", header), ("base_url with a user name", userinfo)])?;
+            exclusive(
+                "auth",
+                [("header authorization", header), ("base_url with a user name", userinfo)],
+            )?;
         }
         let standard = HeaderMap::from_iter([
             (USER_AGENT, HeaderValue::from_static(concat!("redial/", env!("CARGO_PKG_VERSION")))),
@@ -312,7 +342,10 @@ impl<M: Mode> ClientBuilder<M> {
             host: wiring.host,
             engine,
             options,
-            transport: self.middleware.into_iter().rfold(transport, |inner, layer| Arc::new(Layered(layer, inner))),
+            transport: self
+                .middleware
+                .into_iter()
+                .rfold(transport, |inner, layer| Arc::new(Layered(layer, inner))),
             hooks: self.hooks,
             decodes_gzip: self.decodes_gzip,
             bare: Some(Arc::new(bare)),
@@ -329,9 +362,14 @@ impl<M: Mode> ClientBuilder<M> {
 }
 
 /// Refuses a setting that `chosen` would leave without effect.
-fn exclusive<const N: usize>(chosen: &str, others: [(&'static str, bool); N]) -> Result<(), Invalid> {
+fn exclusive<const N: usize>(
+    chosen: &str,
+    others: [(&'static str, bool); N],
+) -> Result<(), Invalid> {
     match others.into_iter().find(|(_, set)| *set) {
-        Some((name, _)) => Err(Invalid::new(name, format!("it cannot be set together with {chosen}"))),
+        Some((name, _)) => {
+            Err(Invalid::new(name, format!("it cannot be set together with {chosen}")))
+        }
         None => Ok(()),
     }
 }

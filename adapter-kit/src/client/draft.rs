@@ -43,13 +43,21 @@ pub(super) struct Overrides {
 
 impl Overrides {
     pub(super) fn new(options: &Options) -> Box<Self> {
-        Box::new(Self { options: options.to_builder(), policy: options.policy().clone(), adjustments: Vec::new() })
+        Box::new(Self {
+            options: options.to_builder(),
+            policy: options.policy().clone(),
+            adjustments: Vec::new(),
+        })
     }
 
     pub(super) fn build(self) -> Result<Options, Invalid> {
         let policy = match self.adjustments.is_empty() {
             true => self.policy,
-            false => self.adjustments.into_iter().fold(self.policy.to_builder(), |policy, adjust| adjust(policy)).build()?,
+            false => self
+                .adjustments
+                .into_iter()
+                .fold(self.policy.to_builder(), |policy, adjust| adjust(policy))
+                .build()?,
         };
         self.options.policy(policy).build()
     }
@@ -73,26 +81,40 @@ impl Draft {
         }
     }
 
-    pub(super) async fn start(self, client: Arc<Shared>, response_body: ResponseBody) -> Result<Run, Invalid> {
+    pub(super) async fn start(
+        self,
+        client: Arc<Shared>,
+        response_body: ResponseBody,
+    ) -> Result<Run, Invalid> {
         let target = self.target.resolve(client.base.as_ref())?;
-        let userinfo = target.with_userinfo.as_ref().map(Credentials::from_userinfo).transpose()?.flatten();
+        let userinfo =
+            target.with_userinfo.as_ref().map(Credentials::from_userinfo).transpose()?.flatten();
         let own_auth = match (self.auth, userinfo) {
             (Some(_), Some(_)) => return Err(Invalid::new("auth", "the URL has a user name too")),
             (auth, userinfo) => auth.or(userinfo.map(Auth::from_credentials)),
         };
-        let mut options = self.overrides.map_or_else(|| Ok(client.options.clone()), |overrides| overrides.build())?;
+        let mut options = self
+            .overrides
+            .map_or_else(|| Ok(client.options.clone()), |overrides| overrides.build())?;
         if let Some(auth) = &own_auth {
             options = options.to_builder().credentials(auth.credentials().clone()).build()?;
         }
 
         let (mut head, ()) = Request::new(()).into_parts();
-        (head.method, head.uri, head.headers, head.extensions) = (self.method, target.uri, self.headers, self.extensions);
+        (head.method, head.uri, head.headers, head.extensions) =
+            (self.method, target.uri, self.headers, self.extensions);
         let declared = declared_length(&mut head.headers)?;
-        if let Some(content_type) = self.content_type.filter(|_| !head.headers.contains_key(http::header::CONTENT_TYPE)) {
-            headers::set(&mut head.headers, (http::header::CONTENT_TYPE, HeaderValue::from_static(content_type)))?;
+        if let Some(content_type) =
+            self.content_type.filter(|_| !head.headers.contains_key(http::header::CONTENT_TYPE))
+        {
+            headers::set(
+                &mut head.headers,
+                (http::header::CONTENT_TYPE, HeaderValue::from_static(content_type)),
+            )?;
         }
         client.complete_headers(&mut head.headers, response_body == ResponseBody::Buffered)?;
-        let wants_key = self.wants_key || (client.generates_keys && !options.policy().is_idempotent(&head));
+        let wants_key =
+            self.wants_key || (client.generates_keys && !options.policy().is_idempotent(&head));
         if wants_key && !head.headers.contains_key(IDEMPOTENCY_KEY) {
             // The header is a structured-field string, so it has quotes. It never comes from the seed.
             let key = format!("\"{}\"", uuid::Uuid::new_v4());
@@ -102,7 +124,11 @@ impl Draft {
 
         let route = target.template.or_else(|| client.normalizer.as_ref()?(head.uri.path()));
         let route = route.map(|route| options.redactor().text(&route));
-        let mut plan = Plan::new().request_body(upload.kind()).response_body(response_body).can_read_prefix().can_fetch_tokens();
+        let mut plan = Plan::new()
+            .request_body(upload.kind())
+            .response_body(response_body)
+            .can_read_prefix()
+            .can_fetch_tokens();
         if client.concurrent {
             plan = plan.can_hedge();
         }
@@ -114,7 +140,8 @@ impl Draft {
         }
         let now = client.host.now();
         let call = client.engine.call(head, &options, plan, now)?;
-        let (auth, span) = (own_auth.or_else(|| client.auth.clone()), Span::of(&call, route.as_deref()));
+        let (auth, span) =
+            (own_auth.or_else(|| client.auth.clone()), Span::of(&call, route.as_deref()));
         Ok(Run::new(client, call, upload, auth, self.cancel, span, now))
     }
 }
@@ -123,5 +150,7 @@ impl Draft {
 fn declared_length(headers: &mut HeaderMap) -> Result<Option<u64>, Invalid> {
     let parse = |value: HeaderValue| value.to_str().ok()?.trim().parse().ok();
     let length = headers.remove(CONTENT_LENGTH).map(parse);
-    length.map(|length| length.ok_or_else(|| Invalid::new("Content-Length", "it is not a number"))).transpose()
+    length
+        .map(|length| length.ok_or_else(|| Invalid::new("Content-Length", "it is not a number")))
+        .transpose()
 }

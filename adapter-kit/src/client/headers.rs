@@ -4,26 +4,41 @@ use http::header::{AUTHORIZATION, COOKIE, PROXY_AUTHORIZATION};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use redial_core::{Invalid, redact};
 
-pub(super) fn parse(name: &str, value: impl TryInto<HeaderValue>) -> Result<(HeaderName, HeaderValue), Invalid> {
+pub(super) fn parse(
+    name: &str,
+    value: impl TryInto<HeaderValue>,
+) -> Result<(HeaderName, HeaderValue), Invalid> {
     let name = HeaderName::try_from(name).map_err(|_| {
         // A whole `Name: value` line given as the name must not show its value.
         let shown = redact::text(name.split_inclusive([':', '=']).next().unwrap_or_default());
-        Invalid::new(format!("header name `{shown}`"), "it must be letters, digits and hyphens, without spaces or a colon")
+        Invalid::new(
+            format!("header name `{shown}`"),
+            "it must be letters, digits and hyphens, without spaces or a colon",
+        )
     })?;
-    let mut value: HeaderValue = value
-        .try_into()
-        .map_err(|_| Invalid::new(format!("header {name}"), "its value holds a line break or another control character"))?;
+    let mut value: HeaderValue = value.try_into().map_err(|_| {
+        Invalid::new(
+            format!("header {name}"),
+            "its value holds a line break or another control character",
+        )
+    })?;
     if matches!(name, AUTHORIZATION | PROXY_AUTHORIZATION | COOKIE) {
         value.set_sensitive(true);
     }
     Ok((name, value))
 }
 
-pub(super) fn set(headers: &mut HeaderMap, (name, value): (HeaderName, HeaderValue)) -> Result<(), Invalid> {
+pub(super) fn set(
+    headers: &mut HeaderMap,
+    (name, value): (HeaderName, HeaderValue),
+) -> Result<(), Invalid> {
     headers.try_insert(name, value).map(drop).map_err(too_many)
 }
 
-pub(super) fn append(headers: &mut HeaderMap, (name, value): (HeaderName, HeaderValue)) -> Result<(), Invalid> {
+pub(super) fn append(
+    headers: &mut HeaderMap,
+    (name, value): (HeaderName, HeaderValue),
+) -> Result<(), Invalid> {
     headers.try_append(name, value).map(drop).map_err(too_many)
 }
 
@@ -35,7 +50,10 @@ pub(super) fn fill(headers: &mut HeaderMap, fallback: &HeaderMap) -> Result<(), 
     }
     for name in fallback.keys() {
         if !headers.contains_key(name) {
-            fallback.get_all(name).iter().try_for_each(|value| append(headers, (name.clone(), value.clone())))?;
+            fallback
+                .get_all(name)
+                .iter()
+                .try_for_each(|value| append(headers, (name.clone(), value.clone())))?;
         }
     }
     Ok(())

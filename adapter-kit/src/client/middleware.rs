@@ -51,14 +51,18 @@ impl<M> fmt::Debug for Next<M> {
     }
 }
 
-pub(super) type Middleware<M> = Box<dyn Fn(Request<Payload>, Next<M>) -> BoxFuture<'static, Reply> + Send + Sync>;
+pub(super) type Middleware<M> =
+    Box<dyn Fn(Request<Payload>, Next<M>) -> BoxFuture<'static, Reply> + Send + Sync>;
 
 /// A middleware and what lies inside it, which together are a transport.
 pub(super) struct Layered<M>(pub(super) Middleware<M>, pub(super) Arc<dyn AsyncTransport>);
 
 impl<M: 'static> AsyncTransport for Layered<M> {
     fn send(&self, request: Request<Payload>, exchange: &Exchange) -> BoxFuture<'static, Reply> {
-        (self.0)(request, Next { transport: self.1.clone(), exchange: exchange.clone(), mode: PhantomData })
+        (self.0)(
+            request,
+            Next { transport: self.1.clone(), exchange: exchange.clone(), mode: PhantomData },
+        )
     }
 }
 
@@ -91,7 +95,8 @@ impl Outgoing<'_> {
 
     /// Replaces the path and query, which must be percent-encoded already. The origin stays.
     pub fn set_path_and_query(&mut self, path_and_query: &str) -> Result<(), http::Error> {
-        *self.request.uri_mut() = http::uri::Builder::from(self.uri().clone()).path_and_query(path_and_query).build()?;
+        *self.request.uri_mut() =
+            http::uri::Builder::from(self.uri().clone()).path_and_query(path_and_query).build()?;
         Ok(())
     }
 
@@ -124,7 +129,11 @@ type HookFn = dyn Fn(&mut Outgoing<'_>) -> Result<(), BoxError> + Send + Sync;
 pub(crate) struct Hooks(pub(super) Vec<Box<HookFn>>);
 
 impl Hooks {
-    pub(crate) fn run(&self, request: &mut Request<Payload>, attempt: &Attempt) -> Result<(), Failure> {
+    pub(crate) fn run(
+        &self,
+        request: &mut Request<Payload>,
+        attempt: &Attempt,
+    ) -> Result<(), Failure> {
         let mut outgoing = Outgoing { request, attempt };
         let ran = self.0.iter().try_for_each(|hook| hook(&mut outgoing));
         ran.map_err(|error| Failure::not_sent(FailureKind::Aborted).with_source(error))

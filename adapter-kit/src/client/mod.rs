@@ -66,10 +66,18 @@ pub(crate) struct Shared {
 
 impl Shared {
     /// Adds the default headers that a request lacks.
-    pub(crate) fn complete_headers(&self, headers: &mut HeaderMap, buffered: bool) -> Result<(), Invalid> {
+    pub(crate) fn complete_headers(
+        &self,
+        headers: &mut HeaderMap,
+        buffered: bool,
+    ) -> Result<(), Invalid> {
         headers::fill(headers, &self.headers)?;
         // A range of a compressed body cannot be decoded.
-        if buffered && self.decodes_gzip && !headers.contains_key(ACCEPT_ENCODING) && !headers.contains_key(RANGE) {
+        if buffered
+            && self.decodes_gzip
+            && !headers.contains_key(ACCEPT_ENCODING)
+            && !headers.contains_key(RANGE)
+        {
             headers::set(headers, (ACCEPT_ENCODING, HeaderValue::from_static("gzip")))?;
         }
         Ok(())
@@ -108,7 +116,8 @@ impl<M: Mode> Client<M> {
     pub fn request_from(&self, request: Request<impl Into<Body>>) -> RequestBuilder<M> {
         let (head, body) = request.into_parts();
         let mut draft = Draft::new(head.method, Target::uri(head.uri));
-        (draft.headers, draft.extensions, draft.body) = (head.headers, head.extensions, body.into());
+        (draft.headers, draft.extensions, draft.body) =
+            (head.headers, head.extensions, body.into());
         RequestBuilder::new(self.clone(), draft)
     }
 
@@ -142,6 +151,8 @@ impl<M> Clone for Client<M> {
 
 impl<M> fmt::Debug for Client<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Client").field("policy", self.shared.options.policy()).finish_non_exhaustive()
+        f.debug_struct("Client")
+            .field("policy", self.shared.options.policy())
+            .finish_non_exhaustive()
     }
 }

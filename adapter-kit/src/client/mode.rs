@@ -7,7 +7,9 @@ use http::{Request, Response};
 use redial_core::failure::Failure;
 
 use crate::host::Host;
-use crate::{AsyncTransport, BlockingAdapter, BlockingTransport, BoxFuture, Exchange, Network, Payload};
+use crate::{
+    AsyncTransport, BlockingAdapter, BlockingTransport, BoxFuture, Exchange, Network, Payload,
+};
 
 /// Whether a client's calls block or are futures. An adapter crate's `Client` has chosen.
 pub trait Mode: sealed::Sealed + 'static {}
@@ -41,7 +43,11 @@ impl<A: BlockingAdapter> Mode for Blocking<A> {}
 
 impl<A: BlockingAdapter> sealed::Sealed for Blocking<A> {
     fn wiring() -> sealed::Wiring {
-        sealed::Wiring { host: Host::THREAD, transport: |network| Arc::new(InPlace(A::transport(network))), concurrent: false }
+        sealed::Wiring {
+            host: Host::THREAD,
+            transport: |network| Arc::new(InPlace(A::transport(network))),
+            concurrent: false,
+        }
     }
 }
 
@@ -51,7 +57,11 @@ impl<R: crate::Runtime> Mode for Async<R> {}
 #[cfg(feature = "async")]
 impl<R: crate::Runtime> sealed::Sealed for Async<R> {
     fn wiring() -> sealed::Wiring {
-        sealed::Wiring { host: Host::of::<R>(), transport: crate::hyper::transport::<R>, concurrent: true }
+        sealed::Wiring {
+            host: Host::of::<R>(),
+            transport: crate::hyper::transport::<R>,
+            concurrent: true,
+        }
     }
 }
 
@@ -59,7 +69,11 @@ impl<R: crate::Runtime> sealed::Sealed for Async<R> {
 pub(super) struct InPlace(pub(super) Arc<dyn BlockingTransport>);
 
 impl AsyncTransport for InPlace {
-    fn send(&self, request: Request<Payload>, exchange: &Exchange) -> BoxFuture<'static, Result<Response<Payload>, Failure>> {
+    fn send(
+        &self,
+        request: Request<Payload>,
+        exchange: &Exchange,
+    ) -> BoxFuture<'static, Result<Response<Payload>, Failure>> {
         Box::pin(std::future::ready(self.0.send(request, exchange)))
     }
 }

@@ -15,7 +15,10 @@ use crate::{AsyncTransport, Body, BodyStream, Conditional, Error, Payload, Respo
 impl<R: Runtime> Client<Async<R>> {
     /// Makes a call, and yields its last response whatever the status, with the
     /// [`Outcome`](redial_core::call::Outcome) among its extensions.
-    pub async fn send(&self, request: http::Request<impl Into<Body>>) -> Result<http::Response<Bytes>, Error> {
+    pub async fn send(
+        &self,
+        request: http::Request<impl Into<Body>>,
+    ) -> Result<http::Response<Bytes>, Error> {
         self.request_from(request).send().await.map(Response::into_http)
     }
 
@@ -31,12 +34,19 @@ impl<R: Runtime> Client<Async<R>> {
 
     /// GETs a body that must be JSON. Any status but 2xx is an error.
     #[cfg(feature = "json")]
-    pub async fn get_json<T: serde::de::DeserializeOwned>(&self, url: impl AsRef<str>) -> Result<T, Error> {
+    pub async fn get_json<T: serde::de::DeserializeOwned>(
+        &self,
+        url: impl AsRef<str>,
+    ) -> Result<T, Error> {
         self.get(url).send().await?.json()
     }
 
     /// GETs a body into a file, as [`RequestBuilder::download`] does, and yields its length.
-    pub async fn download(&self, url: impl AsRef<str>, path: impl AsRef<Path>) -> Result<u64, Error> {
+    pub async fn download(
+        &self,
+        url: impl AsRef<str>,
+        path: impl AsRef<Path>,
+    ) -> Result<u64, Error> {
         self.get(url).download(path).await.map(Response::into_body)
     }
 }
@@ -72,7 +82,10 @@ impl<R: Runtime> RequestBuilder<Async<R>> {
 
 impl<R: Runtime> Operation<Async<R>> {
     /// Runs the operation as the adapter's `retry` does.
-    pub async fn run<T, E: OperationError, F: Future<Output = Result<T, E>>>(self, operation: impl FnMut() -> F) -> Result<T, RetryError<E::Inner>> {
+    pub async fn run<T, E: OperationError, F: Future<Output = Result<T, E>>>(
+        self,
+        operation: impl FnMut() -> F,
+    ) -> Result<T, RetryError<E::Inner>> {
         self.drive(operation, by_error).await
     }
 
@@ -96,7 +109,10 @@ impl<R: Runtime> ClientBuilder<Async<R>> {
 
     /// Adds an async function around each attempt, at every origin. The first one added is the
     /// outermost, and gets a clean copy of the caller's request each time.
-    pub fn middleware<F>(mut self, around: impl Fn(http::Request<Payload>, Next<Async<R>>) -> F + Send + Sync + 'static) -> Self
+    pub fn middleware<F>(
+        mut self,
+        around: impl Fn(http::Request<Payload>, Next<Async<R>>) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         F: Future<Output = Result<http::Response<Payload>, Failure>> + Send + 'static,
     {

@@ -45,23 +45,29 @@ impl<M> Operation<M> {
         mut judge: impl FnMut(F::Output) -> Judged<T, E, U>,
     ) -> Result<T, RetryError<E, U>> {
         let (client, host) = (&self.client.shared, self.client.shared.host);
-        let options = self.policy.map_or_else(|| client.options.clone(), |policy| client.options.with_policy(policy));
+        let options = self
+            .policy
+            .map_or_else(|| client.options.clone(), |policy| client.options.with_policy(policy));
         let mut call = client.engine.operation(&self.key, &options, host.now());
         let mut alarm = Alarm::new(host, self.cancel);
         let mut last = None;
         loop {
             match alarm.step(&mut call, host.now()).await {
-                Step::Send(attempt) => match within(&attempt, operation(), &mut alarm).await.map(&mut judge) {
-                    Ok(Ok(value)) => {
-                        call.on_result(attempt.id(), Mark::Done, host.now());
-                        return Ok(value);
+                Step::Send(attempt) => {
+                    match within(&attempt, operation(), &mut alarm).await.map(&mut judge) {
+                        Ok(Ok(value)) => {
+                            call.on_result(attempt.id(), Mark::Done, host.now());
+                            return Ok(value);
+                        }
+                        Ok(Err((result, mark))) => {
+                            last = Some(result);
+                            call.on_result(attempt.id(), mark, host.now());
+                        }
+                        Err(kind) => {
+                            call.on_failure(attempt.id(), Failure::maybe_sent(kind), host.now())
+                        }
                     }
-                    Ok(Err((result, mark))) => {
-                        last = Some(result);
-                        call.on_result(attempt.id(), mark, host.now());
-                    }
-                    Err(kind) => call.on_failure(attempt.id(), Failure::maybe_sent(kind), host.now()),
-                },
+                }
                 Step::Wait(wait) => alarm.sleep(wait.until()).await,
                 Step::Done(outcome) => {
                     let error = RetryError::new(outcome.stop_reason(), outcome.attempts());
@@ -75,7 +81,11 @@ impl<M> Operation<M> {
 }
 
 /// Runs one attempt, unless it is cancelled or runs out of time first.
-async fn within<F: Future>(attempt: &Attempt, future: F, alarm: &mut Alarm) -> Result<F::Output, FailureKind> {
+async fn within<F: Future>(
+    attempt: &Attempt,
+    future: F,
+    alarm: &mut Alarm,
+) -> Result<F::Output, FailureKind> {
     let mut future = pin!(future);
     poll_fn(|cx| {
         if let Poll::Ready(output) = future.as_mut().poll(cx) {

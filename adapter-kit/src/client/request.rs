@@ -52,7 +52,11 @@ impl<M> RequestBuilder<M> {
         self.overriding(|overrides| overrides.options = set(std::mem::take(&mut overrides.options)))
     }
 
-    fn typed_body(self, content_type: &'static str, body: Result<impl Into<Body>, Invalid>) -> Self {
+    fn typed_body(
+        self,
+        content_type: &'static str,
+        body: Result<impl Into<Body>, Invalid>,
+    ) -> Self {
         self.try_edit(|draft| {
             (draft.body, draft.content_type) = (body?.into(), Some(content_type));
             Ok(())
@@ -78,19 +82,27 @@ impl<M: Mode> RequestBuilder<M> {
     }
 
     /// Adds several pairs to the query, in order.
-    pub fn query_pairs(self, pairs: impl IntoIterator<Item = (impl AsRef<str>, impl fmt::Display)>) -> Self {
-        let pairs = pairs.into_iter().map(|(name, value)| (name.as_ref().into(), value.to_string()));
+    pub fn query_pairs(
+        self,
+        pairs: impl IntoIterator<Item = (impl AsRef<str>, impl fmt::Display)>,
+    ) -> Self {
+        let pairs =
+            pairs.into_iter().map(|(name, value)| (name.as_ref().into(), value.to_string()));
         self.edit(|draft| draft.target.query.extend(pairs))
     }
 
     /// Sets a header, in place of any of that name, the client's included.
     pub fn header(self, name: impl AsRef<str>, value: impl TryInto<HeaderValue>) -> Self {
-        self.try_edit(|draft| headers::set(&mut draft.headers, headers::parse(name.as_ref(), value)?))
+        self.try_edit(|draft| {
+            headers::set(&mut draft.headers, headers::parse(name.as_ref(), value)?)
+        })
     }
 
     /// Adds a header, beside any of that name that this request has.
     pub fn append_header(self, name: impl AsRef<str>, value: impl TryInto<HeaderValue>) -> Self {
-        self.try_edit(|draft| headers::append(&mut draft.headers, headers::parse(name.as_ref(), value)?))
+        self.try_edit(|draft| {
+            headers::append(&mut draft.headers, headers::parse(name.as_ref(), value)?)
+        })
     }
 
     /// Sets several headers.
@@ -120,23 +132,29 @@ impl<M: Mode> RequestBuilder<M> {
     }
 
     /// A URL-encoded form. A name may repeat.
-    pub fn form(self, pairs: impl IntoIterator<Item = (impl AsRef<str>, impl fmt::Display)>) -> Self {
+    pub fn form(
+        self,
+        pairs: impl IntoIterator<Item = (impl AsRef<str>, impl fmt::Display)>,
+    ) -> Self {
         let pairs = pairs.into_iter().map(|(name, value)| (name, value.to_string()));
-        let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+        let form =
+            url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
         self.typed_body("application/x-www-form-urlencoded", Ok(form))
     }
 
     /// A value as JSON.
     #[cfg(feature = "json")]
     pub fn json(self, value: &(impl serde::Serialize + ?Sized)) -> Self {
-        let json = serde_json::to_vec(value).map_err(|error| Invalid::new("JSON body", error.to_string()));
+        let json =
+            serde_json::to_vec(value).map_err(|error| Invalid::new("JSON body", error.to_string()));
         self.typed_body("application/json", json)
     }
 
     /// A value as XML, whose root element is named for its type.
     #[cfg(feature = "xml")]
     pub fn xml(self, value: &(impl serde::Serialize + ?Sized)) -> Self {
-        let xml = quick_xml::se::to_string(value).map_err(|error| Invalid::new("XML body", error.to_string()));
+        let xml = quick_xml::se::to_string(value)
+            .map_err(|error| Invalid::new("XML body", error.to_string()));
         self.typed_body("application/xml", xml)
     }
 }
@@ -149,7 +167,10 @@ impl<M: Mode> RequestBuilder<M> {
     }
 
     /// Changes some of the policy's settings, as in `.adjust_policy(|policy| policy.attempts(5))`.
-    pub fn adjust_policy(self, adjust: impl FnOnce(PolicyBuilder) -> PolicyBuilder + Send + 'static) -> Self {
+    pub fn adjust_policy(
+        self,
+        adjust: impl FnOnce(PolicyBuilder) -> PolicyBuilder + Send + 'static,
+    ) -> Self {
         self.overriding(|overrides| overrides.adjustments.push(Box::new(adjust)))
     }
 
@@ -207,7 +228,9 @@ impl<M: Mode> RequestBuilder<M> {
 
 impl<M> fmt::Debug for RequestBuilder<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RequestBuilder").field("method", &self.draft.as_ref().map(|draft| &draft.method)).finish_non_exhaustive()
+        f.debug_struct("RequestBuilder")
+            .field("method", &self.draft.as_ref().map(|draft| &draft.method))
+            .finish_non_exhaustive()
     }
 }
 
@@ -223,7 +246,10 @@ impl Job {
         run.buffered().await
     }
 
-    pub(super) async fn send_if_modified(mut self, validators: &Validators) -> Result<Conditional, Error> {
+    pub(super) async fn send_if_modified(
+        mut self,
+        validators: &Validators,
+    ) -> Result<Conditional, Error> {
         self.draft.iter_mut().for_each(|draft| validators.apply(&mut draft.headers));
         self.send().await?.into_conditional(validators)
     }
@@ -237,6 +263,12 @@ impl Job {
     pub(super) async fn download(self, path: PathBuf) -> Result<Response<u64>, Error> {
         let (mut draft, host) = (self.draft?, self.client.host);
         let reporter = std::mem::take(&mut draft.reporter);
-        download::download(draft.start(self.client, ResponseBody::Downloaded).await?, host, path, reporter).await
+        download::download(
+            draft.start(self.client, ResponseBody::Downloaded).await?,
+            host,
+            path,
+            reporter,
+        )
+        .await
     }
 }

@@ -30,7 +30,11 @@ pub(super) struct Resolved {
 
 impl Target {
     pub(super) fn template(text: &str) -> Self {
-        Self { address: Address::Template(text.trim().into()), params: Vec::new(), query: Vec::new() }
+        Self {
+            address: Address::Template(text.trim().into()),
+            params: Vec::new(),
+            query: Vec::new(),
+        }
     }
 
     pub(super) fn uri(uri: Uri) -> Self {
@@ -40,7 +44,9 @@ impl Target {
     pub(super) fn resolve(self, base: Option<&Url>) -> Result<Resolved, Invalid> {
         let (text, template) = match self.address {
             // A signed URL must go out as it is spelled.
-            Address::Uri(uri) if self.params.is_empty() && self.query.is_empty() && is_ready(&uri) => {
+            Address::Uri(uri)
+                if self.params.is_empty() && self.query.is_empty() && is_ready(&uri) =>
+            {
                 return Ok(Resolved { uri, with_userinfo: None, template: None });
             }
             Address::Uri(uri) if self.params.is_empty() => (uri.to_string(), None),
@@ -62,23 +68,31 @@ impl Target {
 
 fn is_ready(uri: &Uri) -> bool {
     let rest = uri.path_and_query().map_or("", |rest| rest.as_str());
-    let plain = |host: &str| !host.contains('@') && host.len() + rest.len() + "https://".len() <= MAX_URL_LEN;
-    uri.scheme().is_some() && rest.is_ascii() && uri.authority().is_some_and(|host| plain(host.as_str()))
+    let plain = |host: &str| {
+        !host.contains('@') && host.len() + rest.len() + "https://".len() <= MAX_URL_LEN
+    };
+    uri.scheme().is_some()
+        && rest.is_ascii()
+        && uri.authority().is_some_and(|host| plain(host.as_str()))
 }
 
 fn has_scheme(text: &str) -> bool {
-    text.split_once("://").is_some_and(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+    text.split_once("://")
+        .is_some_and(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()))
 }
 
 /// Puts a path under the base's, with or without slashes between them, and keeps both queries.
 fn under(base: &Url, text: &str) -> Result<Url, Invalid> {
     let root = &base[..url::Position::AfterPath];
     let mut url = match text.trim_start_matches('/') {
-        rest if text.is_empty() || text.starts_with(['?', '#']) => parse_url(&format!("{root}{rest}"), None)?,
+        rest if text.is_empty() || text.starts_with(['?', '#']) => {
+            parse_url(&format!("{root}{rest}"), None)?
+        }
         rest => parse_url(&format!("{}/{rest}", root.trim_end_matches('/')), None)?,
     };
     if let Some(first) = base.query().filter(|query| !query.is_empty()) {
-        let query = url.query().map_or_else(|| first.to_owned(), |second| format!("{first}&{second}"));
+        let query =
+            url.query().map_or_else(|| first.to_owned(), |second| format!("{first}&{second}"));
         url.set_query(Some(&query));
     }
     Ok(url)
@@ -90,25 +104,40 @@ fn fill(text: String, params: &[(String, String)]) -> Result<(String, Option<Str
         return Ok((text, None));
     }
     let (before_query, query) = text.split_at(text.find(['?', '#']).unwrap_or(text.len()));
-    let authority = before_query.find("://").filter(|_| has_scheme(before_query)).map(|at| at + "://".len());
-    let path_at = authority.map_or(0, |at| before_query[at..].find('/').map_or(before_query.len(), |path| at + path));
+    let authority =
+        before_query.find("://").filter(|_| has_scheme(before_query)).map(|at| at + "://".len());
+    let path_at = authority
+        .map_or(0, |at| before_query[at..].find('/').map_or(before_query.len(), |path| at + path));
     let (origin, path) = before_query.split_at(path_at);
     let host = origin.rsplit('@').next().unwrap_or_default();
     if let Some((_, name, _)) = placeholder(host) {
         return Err(refused(name, "only the path can have parameters"));
     }
     let mut used = Vec::new();
-    let segments: Vec<_> = path.split('/').map(|segment| fill_segment(segment, params, &mut used)).collect::<Result<_, _>>()?;
+    let segments: Vec<_> = path
+        .split('/')
+        .map(|segment| fill_segment(segment, params, &mut used))
+        .collect::<Result<_, _>>()?;
     if let Some((name, _)) = params.iter().find(|(name, _)| !used.contains(&name.as_str())) {
         return Err(refused(name, "the path has no such placeholder"));
     }
-    Ok((format!("{origin}{}{query}", segments.join("/")), (!used.is_empty()).then(|| path.to_owned())))
+    Ok((
+        format!("{origin}{}{query}", segments.join("/")),
+        (!used.is_empty()).then(|| path.to_owned()),
+    ))
 }
 
-fn fill_segment<'a>(mut rest: &'a str, params: &[(String, String)], used: &mut Vec<&'a str>) -> Result<String, Invalid> {
+fn fill_segment<'a>(
+    mut rest: &'a str,
+    params: &[(String, String)],
+    used: &mut Vec<&'a str>,
+) -> Result<String, Invalid> {
     let (mut filled, mut last) = (String::new(), None);
     while let Some((before, name, after)) = placeholder(rest) {
-        let (_, value) = params.iter().rfind(|(given, _)| given == name).ok_or_else(|| refused(name, "it has no value"))?;
+        let (_, value) = params
+            .iter()
+            .rfind(|(given, _)| given == name)
+            .ok_or_else(|| refused(name, "it has no value"))?;
         filled.push_str(before);
         filled.extend(utf8_percent_encode(value, RESERVED));
         used.push(name);
@@ -117,7 +146,9 @@ fn fill_segment<'a>(mut rest: &'a str, params: &[(String, String)], used: &mut V
     filled.push_str(rest);
     // No encoding keeps these as one segment: parsers read `%2e%2e` as `..` too.
     match (last, &*percent_decode_str(&filled).collect::<Vec<_>>()) {
-        (Some(name), b"" | b"." | b"..") => Err(refused(name, "a segment cannot be empty, `.` or `..`")),
+        (Some(name), b"" | b"." | b"..") => {
+            Err(refused(name, "a segment cannot be empty, `.` or `..`"))
+        }
         _ => Ok(filled),
     }
 }
@@ -126,7 +157,8 @@ fn fill_segment<'a>(mut rest: &'a str, params: &[(String, String)], used: &mut V
 fn placeholder(text: &str) -> Option<(&str, &str, &str)> {
     text.match_indices('{').find_map(|(at, _)| {
         let inside = &text[at + 1..];
-        let (name, after) = inside.split_at(inside.find(|c: char| !(c.is_alphanumeric() || "_-.".contains(c)))?);
+        let (name, after) =
+            inside.split_at(inside.find(|c: char| !(c.is_alphanumeric() || "_-.".contains(c)))?);
         Some((&text[..at], name, after.strip_prefix('}').filter(|_| !name.is_empty())?))
     })
 }

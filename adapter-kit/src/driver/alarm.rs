@@ -29,7 +29,11 @@ impl Alarm {
     }
 
     /// Polls the call with this task's waker, so that its turn in a queue wakes the task.
-    pub(crate) fn step<'a>(&self, call: &'a mut Call, now: Now) -> impl Future<Output = Step> + use<'a> {
+    pub(crate) fn step<'a>(
+        &self,
+        call: &'a mut Call,
+        now: Now,
+    ) -> impl Future<Output = Step> + use<'a> {
         if self.is_cancelled() {
             call.cancel(now);
         }
@@ -39,7 +43,9 @@ impl Alarm {
     /// Ready on cancellation, and at `at` or before: a timer that is set is kept for a later time,
     /// which saves setting one for every read.
     pub(crate) fn poll(&mut self, at: Option<Time>, cx: &mut Context<'_>) -> Poll<()> {
-        if self.listener.take_if(|listener| Pin::new(listener).poll(cx).is_ready()).is_some() || self.is_cancelled() {
+        if self.listener.take_if(|listener| Pin::new(listener).poll(cx).is_ready()).is_some()
+            || self.is_cancelled()
+        {
             return Poll::Ready(());
         }
         let Some(at) = at else { return Poll::Pending };
@@ -61,7 +67,11 @@ impl Alarm {
     }
 
     /// Pending until the exchange runs out of time or is cancelled.
-    pub(super) fn poll_expired(&mut self, exchange: &Exchange, cx: &mut Context<'_>) -> Poll<Failure> {
+    pub(super) fn poll_expired(
+        &mut self,
+        exchange: &Exchange,
+        cx: &mut Context<'_>,
+    ) -> Poll<Failure> {
         loop {
             match exchange.check(self.host.time()) {
                 Ok(at) => ready!(self.poll(at, cx)),

@@ -28,15 +28,26 @@ impl Fetcher {
         self.0.host
     }
 
-    pub(crate) async fn fetch(&self, request: Request<Bytes>, policy: Policy, idempotent: bool, max_body: usize) -> Result<Response<Bytes>, Error> {
+    pub(crate) async fn fetch(
+        &self,
+        request: Request<Bytes>,
+        policy: Policy,
+        idempotent: bool,
+        max_body: usize,
+    ) -> Result<Response<Bytes>, Error> {
         let client = &self.0;
-        let options = Options::builder().policy(policy).redirects(Redirects::none()).max_body(max_body);
+        let options =
+            Options::builder().policy(policy).redirects(Redirects::none()).max_body(max_body);
         let options = options.redactor(client.options.redactor().clone()).build()?;
         let (mut head, body) = request.into_parts();
         client.complete_headers(&mut head.headers, true)?;
-        let (plan, now) = (Plan::new().idempotent(idempotent).response_body(ResponseBody::Buffered), client.host.now());
+        let (plan, now) = (
+            Plan::new().idempotent(idempotent).response_body(ResponseBody::Buffered),
+            client.host.now(),
+        );
         let call = client.engine.call(head, &options, plan, now)?;
-        let mut run = Run::new(client.clone(), call, Upload::in_memory(body), None, None, Span::none(), now);
+        let mut run =
+            Run::new(client.clone(), call, Upload::in_memory(body), None, None, Span::none(), now);
         Ok(run.buffered().await?.inner)
     }
 }

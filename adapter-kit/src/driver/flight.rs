@@ -36,7 +36,8 @@ impl Run {
 
     fn launch(&self, attempt: &Attempt) -> Result<Flight, Failure> {
         let (client, policy) = (&self.client, self.call.options().policy());
-        let (body, sent) = if attempt.has_body() { self.upload.open(client.host)? } else { Default::default() };
+        let (body, sent) =
+            if attempt.has_body() { self.upload.open(client.host)? } else { Default::default() };
         let mut request = Request::from_parts(self.call.request().clone(), body);
         if attempt.is_at_first_origin() {
             client.hooks.run(&mut request, attempt)?;
@@ -49,9 +50,21 @@ impl Run {
             expires_but_for_upload: attempt.expires(),
         };
         let has_body = request.body().length() != Some(0);
-        let exchange = Exchange::new(client.host, limits, has_body, self.alarm.cancel.clone(), self.now.time());
-        let request = request.map(|body| if has_body { body.uploading(exchange.clone()) } else { body });
-        Ok(Flight { id: attempt.id(), response: client.transport.send(request, &exchange), exchange, sent })
+        let exchange = Exchange::new(
+            client.host,
+            limits,
+            has_body,
+            self.alarm.cancel.clone(),
+            self.now.time(),
+        );
+        let request =
+            request.map(|body| if has_body { body.uploading(exchange.clone()) } else { body });
+        Ok(Flight {
+            id: attempt.id(),
+            response: client.transport.send(request, &exchange),
+            exchange,
+            sent,
+        })
     }
 
     /// Waits until an attempt in flight ends, or until `until`, and tells the core.
@@ -72,13 +85,18 @@ impl Run {
         match arrival {
             Ok(response) => {
                 self.call.on_response(id, &response, now);
-                self.current = Some(Incoming::new(id, response, exchange, self.client.decodes_gzip));
+                self.current =
+                    Some(Incoming::new(id, response, exchange, self.client.decodes_gzip));
             }
             Err(failure) => self.call.on_failure(id, failure, now),
         }
     }
 
-    fn poll_flights(&mut self, until: Time, cx: &mut Context<'_>) -> Poll<Option<(usize, Arrival)>> {
+    fn poll_flights(
+        &mut self,
+        until: Time,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<(usize, Arrival)>> {
         for (at, flight) in self.flights.iter_mut().enumerate() {
             if let Poll::Ready(arrival) = flight.response.as_mut().poll(cx) {
                 return Poll::Ready(Some((at, arrival)));

@@ -21,9 +21,16 @@ impl Gunzip {
     pub(super) fn for_response<B>(response: &Response<B>) -> Option<Box<Self>> {
         let mut encodings = response.headers().get_all(CONTENT_ENCODING).iter();
         let encoding = encodings.next()?.as_bytes().trim_ascii();
-        let gzip = encoding.eq_ignore_ascii_case(b"gzip") || encoding.eq_ignore_ascii_case(b"x-gzip");
+        let gzip =
+            encoding.eq_ignore_ascii_case(b"gzip") || encoding.eq_ignore_ascii_case(b"x-gzip");
         (gzip && encodings.next().is_none() && response.status() != StatusCode::PARTIAL_CONTENT)
-            .then(|| Box::new(Self { decoder: MultiGzDecoder::new(Vec::new()), input: Bytes::new(), fed: false }))
+            .then(|| {
+                Box::new(Self {
+                    decoder: MultiGzDecoder::new(Vec::new()),
+                    input: Bytes::new(),
+                    fed: false,
+                })
+            })
     }
 
     pub(super) fn feed(&mut self, input: Bytes) {
@@ -51,7 +58,9 @@ impl Gunzip {
     }
 
     fn output(&mut self) -> Option<Bytes> {
-        Some(std::mem::take(self.decoder.get_mut())).filter(|output| !output.is_empty()).map(Bytes::from)
+        Some(std::mem::take(self.decoder.get_mut()))
+            .filter(|output| !output.is_empty())
+            .map(Bytes::from)
     }
 }
 

@@ -29,10 +29,23 @@ pub(super) struct Incoming {
 }
 
 impl Incoming {
-    pub(super) fn new(id: AttemptId, response: Response<Payload>, exchange: Exchange, decodes: bool) -> Self {
+    pub(super) fn new(
+        id: AttemptId,
+        response: Response<Payload>,
+        exchange: Exchange,
+        decodes: bool,
+    ) -> Self {
         let gunzip = decodes.then(|| Gunzip::for_response(&response)).flatten();
         let (head, raw) = response.into_parts();
-        Self { id, head: Response::from_parts(head, ()), held: Bytes::new(), raw, gunzip, ended: false, exchange }
+        Self {
+            id,
+            head: Response::from_parts(head, ()),
+            held: Bytes::new(),
+            raw,
+            gunzip,
+            ended: false,
+            exchange,
+        }
     }
 
     /// Whether the whole body is held.
@@ -54,7 +67,13 @@ impl Incoming {
     }
 
     /// Reads until `enough` bytes are held or the body ends, and fails if it is over `cap`.
-    pub(super) async fn fill(&mut self, enough: usize, cap: Option<Cap>, expires: Option<Time>, alarm: &mut Alarm) -> Result<(), Failure> {
+    pub(super) async fn fill(
+        &mut self,
+        enough: usize,
+        cap: Option<Cap>,
+        expires: Option<Time>,
+        alarm: &mut Alarm,
+    ) -> Result<(), Failure> {
         let check = |length: u64| cap.map_or(Ok(()), |cap| cap.check(length));
         let declared = self.raw.length().filter(|_| self.gunzip.is_none());
         check(declared.unwrap_or(0).saturating_add(self.held.len() as u64))?;
@@ -76,7 +95,9 @@ impl Incoming {
 
     async fn read(&mut self, expires: Option<Time>, alarm: &mut Alarm) -> Chunk {
         while !self.ended {
-            if let Some(decoded) = self.gunzip.as_mut().map(|gunzip| gunzip.take()).transpose()?.flatten() {
+            if let Some(decoded) =
+                self.gunzip.as_mut().map(|gunzip| gunzip.take()).transpose()?.flatten()
+            {
                 return Ok(Some(decoded));
             }
             match (self.read_raw(expires, alarm).await?, &mut self.gunzip) {

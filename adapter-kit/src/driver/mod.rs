@@ -56,9 +56,28 @@ pub(crate) struct Piece {
 }
 
 impl Run {
-    pub(crate) fn new(client: Arc<Shared>, call: Call, upload: Upload, auth: Option<Auth>, cancel: Option<Cancel>, span: Span, now: Now) -> Self {
+    pub(crate) fn new(
+        client: Arc<Shared>,
+        call: Call,
+        upload: Upload,
+        auth: Option<Auth>,
+        cancel: Option<Cancel>,
+        span: Span,
+        now: Now,
+    ) -> Self {
         let alarm = Alarm::new(client.host, cancel);
-        Self { client, call, upload, auth, alarm, span, now, flights: Vec::new(), current: None, discarded: None }
+        Self {
+            client,
+            call,
+            upload,
+            auth,
+            alarm,
+            span,
+            now,
+            flights: Vec::new(),
+            current: None,
+            discarded: None,
+        }
     }
 
     /// Follows the core's steps until the call is done or has a body to stream.
@@ -102,11 +121,14 @@ impl Run {
 
     async fn read(&mut self, read: &Read) {
         let Some(incoming) = &mut self.current else { return self.call.cancel(self.now) };
-        let (enough, cap) = read.prefix().map_or((usize::MAX, Some(read.cap())), |bytes| (bytes, None));
+        let (enough, cap) =
+            read.prefix().map_or((usize::MAX, Some(read.cap())), |bytes| (bytes, None));
         let filled = incoming.fill(enough, cap, read.expires(), &mut self.alarm).await;
         self.now = self.client.host.now();
         match filled {
-            Ok(()) if read.prefix().is_some() => self.call.on_prefix(read.id(), &incoming.head, &incoming.held, self.now),
+            Ok(()) if read.prefix().is_some() => {
+                self.call.on_prefix(read.id(), &incoming.head, &incoming.held, self.now)
+            }
             Ok(()) => {
                 self.call.on_data(read.id(), incoming.held.len(), self.now);
                 self.call.on_end(read.id(), self.now);
@@ -133,7 +155,10 @@ impl Run {
     /// The head of the response that is being streamed.
     pub(crate) fn streaming_head(&self) -> Response<()> {
         let head = self.current.as_ref().map(|incoming| incoming.present(incoming.head.clone()));
-        Response { inner: head.unwrap_or_default(), ending: self.ending(self.call.outcome_so_far()) }
+        Response {
+            inner: head.unwrap_or_default(),
+            ending: self.ending(self.call.outcome_so_far()),
+        }
     }
 
     /// Reads the piece that `stream` asks for. Without one, advance to learn what follows.
@@ -171,7 +196,11 @@ impl Run {
     /// The buffered response that an outcome names, or the error that it amounts to.
     pub(crate) fn conclude(&mut self, outcome: Outcome) -> Result<Response, Error> {
         let is_named = |incoming: &Incoming| Some(incoming.id) == outcome.response();
-        let incoming = self.current.take().filter(is_named).or_else(|| self.discarded.take().map(|kept| *kept).filter(is_named));
+        let incoming = self
+            .current
+            .take()
+            .filter(is_named)
+            .or_else(|| self.discarded.take().map(|kept| *kept).filter(is_named));
         let ending = self.ending(outcome);
         match incoming {
             Some(incoming) if incoming.is_whole() && ending.outcome.refusal().is_none() => {
@@ -179,7 +208,10 @@ impl Run {
             }
             Some(incoming) => {
                 let partial = incoming.into_response();
-                Err(Error::ended(&ending, Some((partial.status(), partial.headers(), partial.body()))))
+                Err(Error::ended(
+                    &ending,
+                    Some((partial.status(), partial.headers(), partial.body())),
+                ))
             }
             None => Err(Error::ended(&ending, None)),
         }
@@ -187,7 +219,12 @@ impl Run {
 
     pub(crate) fn ending(&self, outcome: Outcome) -> Ending {
         let request = self.call.request();
-        Ending { method: request.method.clone(), uri: request.uri.clone(), options: self.call.options().clone(), outcome }
+        Ending {
+            method: request.method.clone(),
+            uri: request.uri.clone(),
+            options: self.call.options().clone(),
+            outcome,
+        }
     }
 
     pub(crate) fn outcome_so_far(&self) -> Outcome {

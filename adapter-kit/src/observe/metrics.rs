@@ -28,28 +28,44 @@ impl Observer for Metrics {
                 let labels = labels(
                     event,
                     [
-                        ("http.response.status_code", status.as_ref().map(http::StatusCode::as_str)),
+                        (
+                            "http.response.status_code",
+                            status.as_ref().map(http::StatusCode::as_str),
+                        ),
                         ("error.type", error_type(&status, record.failure())),
                         ("redial.purpose", Some(record.purpose().label())),
                     ],
                 );
                 histogram!("http.client.request.duration", labels.iter()).record(record.duration());
-                histogram!("http.client.request.body.size", labels.iter()).record(record.bytes_sent() as f64);
-                histogram!("http.client.response.body.size", labels.iter()).record(record.bytes_received() as f64);
+                histogram!("http.client.request.body.size", labels.iter())
+                    .record(record.bytes_sent() as f64);
+                histogram!("http.client.response.body.size", labels.iter())
+                    .record(record.bytes_received() as f64);
                 counter!("redial.requests", labels).increment(1);
             }
             EventKind::Wait(wait) => {
-                counter!("redial.waits", labels(event, [("redial.wait.reason", Some(wait.reason().label()))])).increment(1);
+                counter!(
+                    "redial.waits",
+                    labels(event, [("redial.wait.reason", Some(wait.reason().label()))])
+                )
+                .increment(1);
             }
             EventKind::Circuit(change) => {
-                counter!("redial.circuit.transitions", labels(event, [("redial.circuit", Some(change.to().label()))])).increment(1);
+                counter!(
+                    "redial.circuit.transitions",
+                    labels(event, [("redial.circuit", Some(change.to().label()))])
+                )
+                .increment(1);
             }
             EventKind::Finished(outcome) | EventKind::GaveUp(outcome) => {
                 let labels = labels(
                     event,
                     [
                         ("redial.stop_reason", Some(outcome.stop_reason().label())),
-                        ("redial.success", Some(if outcome.is_success() { "true" } else { "false" })),
+                        (
+                            "redial.success",
+                            Some(if outcome.is_success() { "true" } else { "false" }),
+                        ),
                     ],
                 );
                 histogram!("redial.call.duration", labels.iter()).record(outcome.elapsed());
@@ -60,8 +76,12 @@ impl Observer for Metrics {
     }
 }
 
-fn labels<const N: usize>(event: &Event<'_>, more: [(&'static str, Option<&str>); N]) -> Vec<Label> {
-    let (host, port) = event.origin().map(|origin| (origin.host().to_string(), origin.port().to_string())).unzip();
+fn labels<const N: usize>(
+    event: &Event<'_>,
+    more: [(&'static str, Option<&str>); N],
+) -> Vec<Label> {
+    let (host, port) =
+        event.origin().map(|origin| (origin.host().to_string(), origin.port().to_string())).unzip();
     let common = [
         ("http.request.method", event.method().map(http::Method::as_str)),
         ("server.address", host.as_deref()),
@@ -69,5 +89,9 @@ fn labels<const N: usize>(event: &Event<'_>, more: [(&'static str, Option<&str>)
         ("url.template", event.route()),
         ("redial.operation", event.label()),
     ];
-    common.into_iter().chain(more).filter_map(|(name, value)| Some(Label::new(name, value?.to_owned()))).collect()
+    common
+        .into_iter()
+        .chain(more)
+        .filter_map(|(name, value)| Some(Label::new(name, value?.to_owned())))
+        .collect()
 }

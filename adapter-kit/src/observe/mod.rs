@@ -14,8 +14,12 @@ pub use self::tracing::{Level, Tracing};
 
 /// OpenTelemetry's `error.type`: a failure's label, or an error status.
 #[cfg(any(feature = "tracing", feature = "metrics-0_25"))]
-fn error_type<'a>(status: &'a Option<http::StatusCode>, failure: Option<&redial_core::failure::Failure>) -> Option<&'a str> {
-    let status = status.as_ref().filter(|status| status.as_u16() >= 400).map(|status| status.as_str());
+fn error_type<'a>(
+    status: &'a Option<http::StatusCode>,
+    failure: Option<&redial_core::failure::Failure>,
+) -> Option<&'a str> {
+    let status =
+        status.as_ref().filter(|status| status.as_u16() >= 400).map(|status| status.as_str());
     failure.map(|failure| failure.kind().label()).or(status)
 }
 

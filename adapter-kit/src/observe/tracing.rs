@@ -68,16 +68,25 @@ impl Observer for Tracing {
             EventKind::GaveUp(_) => self.giving_up,
             EventKind::SlowResponse(_) | EventKind::Circuit(_) => self.warnings,
             EventKind::Wait(_) | EventKind::Redirect => self.retries,
-            EventKind::AttemptEnded(record) if error_type(&record.status(), record.failure()).is_some() => self.retries,
+            EventKind::AttemptEnded(record)
+                if error_type(&record.status(), record.failure()).is_some() =>
+            {
+                self.retries
+            }
             EventKind::Finished(outcome) if outcome.attempts() > 1 => self.retries,
             _ => Level::Trace,
         };
         let (status, failure, requests, stop) = match event.kind() {
             EventKind::Attempt(attempt) => (None, None, Some(attempt.id().number()), None),
-            EventKind::AttemptEnded(record) => (record.status(), record.failure(), Some(record.number()), None),
-            EventKind::Finished(outcome) | EventKind::GaveUp(outcome) => {
-                (outcome.status(), outcome.failure(), Some(outcome.requests()), Some(outcome.stop_reason()))
+            EventKind::AttemptEnded(record) => {
+                (record.status(), record.failure(), Some(record.number()), None)
             }
+            EventKind::Finished(outcome) | EventKind::GaveUp(outcome) => (
+                outcome.status(),
+                outcome.failure(),
+                Some(outcome.requests()),
+                Some(outcome.stop_reason()),
+            ),
             _ => (None, None, None, None),
         };
         let wait = match event.kind() {
@@ -127,7 +136,8 @@ impl Span {
     }
 
     pub(crate) fn of(call: &Call, route: Option<&str>) -> Self {
-        let (method, origin) = (&call.request().method, || Origin::of_uri(&call.request().uri).ok());
+        let (method, origin) =
+            (&call.request().method, || Origin::of_uri(&call.request().uri).ok());
         Self(tracing::info_span!(
             target: "redial",
             "http.client",
@@ -159,7 +169,10 @@ impl Span {
         }
         let status = outcome.status();
         let error = error_type(&status, outcome.failure());
-        self.0.record("http.request.resend_count", outcome.requests().checked_sub(1).filter(|resent| *resent > 0));
+        self.0.record(
+            "http.request.resend_count",
+            outcome.requests().checked_sub(1).filter(|resent| *resent > 0),
+        );
         self.0.record("http.response.status_code", status.map(|status| status.as_u16()));
         self.0.record("error.type", error);
         self.0.record("otel.status_code", error.map(|_| "ERROR"));

@@ -67,6 +67,12 @@ impl Options {
         OptionsBuilder::clone(&self.0)
     }
 
+    /// These options, but for the policy.
+    #[must_use]
+    pub fn with_policy(&self, policy: Policy) -> Self {
+        Self(Arc::new(self.to_builder().policy(policy)))
+    }
+
     /// The retry and timeout settings.
     pub fn policy(&self) -> &Policy {
         &self.0.policy

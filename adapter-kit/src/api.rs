@@ -1,0 +1,38 @@
+//! What every adapter re-exports, so that an application needs one dependency.
+
+pub use bytes::Bytes;
+pub use http;
+pub use redial_core::call::{
+    Engine, Event, EventKind, Observer, Outcome, Purpose, Record, WaitReason,
+};
+pub use redial_core::failure::{Delivery, Failure, FailureKind};
+pub use redial_core::protect::{
+    Breaker, Budget, Circuit, Hedge, Limiter, LimiterContext, Pause, Protection, RateLimit,
+};
+pub use redial_core::proxy::{Bypass, Proxies, Proxy};
+pub use redial_core::redact::{self, Redactor, Secret};
+pub use redial_core::redirect::{Redirects, RefusalReason};
+pub use redial_core::retry::hint::VendorHint;
+pub use redial_core::retry::{
+    Backoff, Jitter, KeyedConflict, Mark, Marked, OperationError, Policy, PolicyBuilder,
+    RetryError, StopReason, Trial, Verdict,
+};
+pub use redial_core::transfer::conditional::Validators;
+pub use redial_core::{self, Invalid};
+
+pub use crate::auth::Auth;
+pub use crate::body::Body;
+pub use crate::cancel::Cancel;
+pub use crate::client::Outgoing;
+pub use crate::error::{Error, ErrorKind};
+pub use crate::exchange::Exchange;
+pub use crate::net::{
+    MAX_HEAD_BYTES, MAX_HEADERS, Pool, ResolveError, Resolver, SystemResolver, Tls, read_failure,
+};
+#[cfg(feature = "metrics-0_25")]
+pub use crate::observe::Metrics;
+#[cfg(feature = "tracing")]
+pub use crate::observe::{Level, Tracing};
+pub use crate::payload::Payload;
+pub use crate::response::{Conditional, Response};
+pub use crate::stream::Progress;
