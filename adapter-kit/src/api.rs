@@ -2,6 +2,12 @@
 
 pub use bytes::Bytes;
 pub use http;
+pub use redial_core::auth::{
+    Answer, BoxError, Challenge, ChallengeContext, Challenges, Identity, ProviderContext,
+    TokenError, TokenErrorKind, TokenNotice, TokenRecord, Tokens,
+};
+#[cfg(feature = "oauth")]
+pub use redial_core::auth::{CookiePolicy, Grant, ReplyFormat};
 pub use redial_core::call::{
     Engine, Event, EventKind, Observer, Outcome, Purpose, Record, WaitReason,
 };
@@ -20,7 +26,9 @@ pub use redial_core::retry::{
 pub use redial_core::transfer::conditional::Validators;
 pub use redial_core::{self, Invalid};
 
-pub use crate::auth::Auth;
+#[cfg(feature = "redis")]
+pub use crate::auth::RedisStore;
+pub use crate::auth::{Auth, AuthBuilder, Identities, MemoryStore, TokenStore};
 pub use crate::body::Body;
 pub use crate::cancel::Cancel;
 pub use crate::client::Outgoing;

@@ -1,15 +1,50 @@
 //! Credentials, together with the parts of them that do I/O.
 
-use redial_core::Invalid;
-use redial_core::auth::{Credentials, TokenJob};
+mod builder;
+mod memory;
+#[cfg(feature = "redis")]
+mod redis;
+mod run;
+mod store;
 
-/// Who a client or a request is, and to which origins.
-#[derive(Debug, Clone)]
+use std::fmt;
+use std::sync::Arc;
+
+use redial_core::Invalid;
+use redial_core::auth::{Challenges, Credentials, Identity, IdentityTable, TokenJob, Tokens};
+
+#[cfg(feature = "redis")]
+pub use self::redis::RedisStore;
+use crate::driver::Fetcher;
+use crate::park;
+pub use builder::AuthBuilder;
+pub use memory::MemoryStore;
+use run::Runner;
+pub use store::TokenStore;
+
+/// Who a client or a request is, and to which origins. Clones share their tokens and their one
+/// refresh, even across clients.
+///
+/// ```
+/// # use redial_kit::{Auth, Tokens};
+/// let fixed = Auth::bearer("https://api.example.com", "s3cret")?;
+/// let refreshing = Auth::builder("https://api.example.com")
+///     .provider(|_| Ok(Tokens::new(&std::fs::read_to_string("/run/secrets/token")?)))
+///     .build()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
 pub struct Auth {
     credentials: Credentials,
+    runner: Arc<Runner>,
 }
 
 impl Auth {
+    /// Starts on credentials for `origin`. Any URL names its origin, whatever its path.
+    pub fn builder(origin: &str) -> AuthBuilder {
+        AuthBuilder::new(origin)
+    }
+
     /// A user name and password for `origin`.
     pub fn basic(origin: &str, user: &str, password: &str) -> Result<Self, Invalid> {
         Credentials::basic(origin, user, password).map(Self::from_credentials)
@@ -20,13 +55,94 @@ impl Auth {
         Credentials::bearer(origin, token).map(Self::from_credentials)
     }
 
+    /// Sends nothing until a server asks, and then answers its challenge.
+    pub fn challenges(challenges: Challenges) -> Result<Self, Invalid> {
+        Credentials::challenges(challenges).map(Self::from_credentials)
+    }
+
+    /// The newest tokens that this process has, if they come from a grant or a provider.
+    pub fn tokens(&self) -> Option<Tokens> {
+        self.credentials.tokens()
+    }
+
+    /// Replaces the tokens, as after a new sign-in. A refresh under way is disregarded, and the
+    /// next call writes these to the store.
+    pub fn set_tokens(&self, tokens: Tokens) -> Result<(), Invalid> {
+        self.credentials.set_tokens(tokens)
+    }
+
+    /// Blocks until no refresh is under way, for this identity or those built with it.
+    ///
+    /// A refresh outlives a call that is cancelled or runs out of time. A program that exits
+    /// meanwhile would lose the rotated token, so call this first.
+    pub fn settle(&self) {
+        park::block_on(self.runner.idle());
+    }
+
+    /// As [`settle`](Self::settle), without blocking.
+    pub async fn settled(&self) {
+        self.runner.idle().await;
+    }
+
     pub(crate) fn credentials(&self) -> &Credentials {
         &self.credentials
     }
 
     pub(crate) fn from_credentials(credentials: Credentials) -> Self {
-        Self { credentials }
+        Self { credentials, runner: Arc::default() }
     }
 
-    pub(crate) fn start<Fetcher>(&self, _job: TokenJob, _fetcher: Fetcher) {}
+    /// Runs `job` apart from the call that asked for it.
+    pub(crate) fn start(&self, job: TokenJob, fetcher: Fetcher) {
+        self.runner.start(job, fetcher);
+    }
+}
+
+impl fmt::Debug for Auth {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Auth").field(&self.credentials).finish()
+    }
+}
+
+/// Many identities with one configuration, each with its own tokens. Cheap to clone.
+///
+/// Made by [`AuthBuilder::build_identities`].
+#[derive(Clone)]
+pub struct Identities {
+    table: Arc<IdentityTable>,
+    runner: Arc<Runner>,
+}
+
+impl Identities {
+    /// The credentials of an identity, given as an id or as an [`Identity`]. It is added if it is
+    /// not known, and cannot be evicted while the result is held.
+    pub fn get(&self, identity: impl Into<Identity>) -> Result<Auth, Invalid> {
+        let (credentials, evicted) = self.table.get(identity.into())?;
+        if let (Some(notice), Some(on_evict)) = (evicted, &self.runner.on_evict) {
+            on_evict(&notice);
+        }
+        Ok(Auth { credentials, runner: self.runner.clone() })
+    }
+
+    /// Forgets an identity, and returns its newest tokens. An [`Auth`] already handed out keeps
+    /// working, and a store keeps its record.
+    pub fn remove(&self, id: &str) -> Option<Tokens> {
+        self.table.remove(id)
+    }
+
+    /// Blocks until no identity's refresh is under way. See [`Auth::settle`].
+    pub fn settle(&self) {
+        park::block_on(self.runner.idle());
+    }
+
+    /// As [`settle`](Self::settle), without blocking.
+    pub async fn settled(&self) {
+        self.runner.idle().await;
+    }
+}
+
+impl fmt::Debug for Identities {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Identities").field(&self.table).finish()
+    }
 }

@@ -1,0 +1,140 @@
+//! The core's settings for credentials, joined by the store, the provider and the listeners.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use redial_core::Invalid;
+use redial_core::auth::{
+    BoxError, Credentials, CredentialsBuilder, ProviderContext, TokenNotice, Tokens,
+};
+
+use super::run::{Provider, Runner};
+use super::{Auth, Identities, TokenStore};
+
+/// Settings for an [`Auth`] or for [`Identities`]. Choose exactly one of `basic`, `bearer`, `grant`
+/// and a provider. A setting that conflicts, or would have no effect, fails the build.
+#[must_use]
+pub struct AuthBuilder {
+    core: CredentialsBuilder,
+    runner: Runner,
+}
+
+impl AuthBuilder {
+    pub(super) fn new(origin: &str) -> Self {
+        Self { core: Credentials::builder(origin), runner: Runner::default() }
+    }
+
+    /// Adds another origin that may have the credentials.
+    pub fn origin(self, origin: &str) -> Self {
+        Self { core: self.core.origin(origin), ..self }
+    }
+
+    /// Sends a user name and password.
+    pub fn basic(self, user: &str, password: &str) -> Self {
+        Self { core: self.core.basic(user, password), ..self }
+    }
+
+    /// Sends a token that never changes.
+    pub fn bearer(self, token: &str) -> Self {
+        Self { core: self.core.bearer(token), ..self }
+    }
+
+    /// Gets tokens from an OAuth 2 token endpoint.
+    #[cfg(feature = "oauth")]
+    pub fn grant(self, grant: redial_core::auth::Grant) -> Self {
+        Self { core: self.core.grant(grant), ..self }
+    }
+
+    /// Gets tokens from a function, which runs on a thread that may block. If it outlasts the
+    /// timeout, the calls that wait fail, and its answer is still kept for later ones.
+    pub fn provider(
+        mut self,
+        provider: impl Fn(ProviderContext) -> Result<Tokens, BoxError> + Send + Sync + 'static,
+    ) -> Self {
+        self.runner.provider = Some(Provider::Blocking(Arc::new(provider)));
+        Self { core: self.core.provider(), ..self }
+    }
+
+    /// Gets tokens from an async function, which runs on the runtime of the client that needs them.
+    /// Its future is dropped if it outlasts the timeout.
+    pub fn async_provider<F>(
+        mut self,
+        provider: impl Fn(ProviderContext) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Tokens, BoxError>> + Send + 'static,
+    {
+        self.runner.provider = Some(Provider::Async(Box::new(move |cx| Box::pin(provider(cx)))));
+        Self { core: self.core.provider(), ..self }
+    }
+
+    /// The tokens to start with. A store's record wins over them at the first refresh.
+    pub fn tokens(self, tokens: Tokens) -> Self {
+        Self { core: self.core.tokens(tokens), ..self }
+    }
+
+    /// Names the identity: its key in the store.
+    pub fn id(self, id: &str) -> Self {
+        Self { core: self.core.id(id), ..self }
+    }
+
+    /// Keeps tokens in `store`, so that all who share it refresh once between them.
+    pub fn store(mut self, store: impl TokenStore) -> Self {
+        let core = self.core.store(&store.name());
+        self.runner.store = Some(Arc::new(store));
+        self.runner.name = uuid::Uuid::new_v4();
+        Self { core, ..self }
+    }
+
+    /// Calls `listener` with new tokens, on a thread that may block, before any call uses them.
+    /// Calls wait for it, so it must make none with these credentials.
+    pub fn on_change(mut self, listener: impl Fn(&TokenNotice) + Send + Sync + 'static) -> Self {
+        self.runner.on_change = Some(Arc::new(listener));
+        Self { core: self.core.report_changes(), ..self }
+    }
+
+    /// Calls `listener`, from [`Identities::get`], with rotated tokens that exist nowhere else and
+    /// are dropped to make room. Without one they stay, and a full table refuses new identities.
+    pub fn on_evict(mut self, listener: impl Fn(&TokenNotice) + Send + Sync + 'static) -> Self {
+        self.runner.on_evict = Some(Arc::new(listener));
+        Self { core: self.core.report_evictions(), ..self }
+    }
+
+    /// Limits getting a token, with its retries. The default is 30 s.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { core: self.core.timeout(timeout), ..self }
+    }
+
+    /// Refreshes this long before a known expiry, but never in the first half of a token's life.
+    /// The default is 60 s.
+    pub fn margin(self, margin: Duration) -> Self {
+        Self { core: self.core.margin(margin), ..self }
+    }
+
+    /// After a refresh fails, starts no other for this long. The default is 5 s.
+    pub fn cooldown(self, cooldown: Duration) -> Self {
+        Self { core: self.core.cooldown(cooldown), ..self }
+    }
+
+    /// Bounds the [`Identities`] held in memory. The default is 10,000.
+    pub fn capacity(self, capacity: usize) -> Self {
+        Self { core: self.core.capacity(capacity), ..self }
+    }
+
+    /// Credentials for one identity.
+    pub fn build(self) -> Result<Auth, Invalid> {
+        Ok(Auth { credentials: self.core.build()?, runner: Arc::new(self.runner) })
+    }
+
+    /// Many identities that share these settings.
+    pub fn build_identities(self) -> Result<Identities, Invalid> {
+        Ok(Identities { table: Arc::new(self.core.build_table()?), runner: Arc::new(self.runner) })
+    }
+}
+
+impl fmt::Debug for AuthBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("AuthBuilder").field(&self.core).finish()
+    }
+}

@@ -1,0 +1,142 @@
+//! A token store on Redis.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use redial_core::Invalid;
+use redial_core::auth::{BoxError, TokenRecord};
+use redis::{Client, Cmd, Connection, FromRedisValue, RedisResult};
+
+use super::TokenStore;
+
+/// The limit on connecting, and on each write and read.
+const TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_IDLE: usize = 4;
+
+const SWAP: &str = "
+    local stored = redis.call('GET', KEYS[1])
+    local revision = stored and cjson.decode(stored).revision or nil
+    if revision ~= tonumber(ARGV[1]) then return 0 end
+    redis.call('SET', KEYS[1], ARGV[2])
+    return 1";
+
+const LEASE: &str = "
+    local holder = redis.call('GET', KEYS[1])
+    if holder and holder ~= ARGV[1] then return 0 end
+    redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
+    return 1";
+
+const RELEASE: &str = "
+    if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end
+    return redis.call('DEL', KEYS[1])";
+
+/// A [`TokenStore`] on one Redis server. Clones share their connections.
+///
+/// An identity's record is the JSON of [`TokenRecord::to_json`] at `PREFIX:record:ID`, and its
+/// lease is at `PREFIX:lease:ID`. Records do not expire, and their tokens are in the clear.
+#[derive(Clone)]
+pub struct RedisStore {
+    client: Client,
+    prefix: String,
+    idle: Arc<Mutex<Vec<Connection>>>,
+}
+
+impl RedisStore {
+    /// A store at a URL such as `redis://:password@host:6379/0`, which it connects to when needed.
+    ///
+    /// All who use one `prefix` share their tokens, so give each API its own.
+    pub fn open(url: &str, prefix: &str) -> Result<Self, Invalid> {
+        let client =
+            Client::open(url).map_err(|error| Invalid::new("Redis URL", error.to_string()))?;
+        Ok(Self { client, prefix: prefix.into(), idle: Arc::default() })
+    }
+
+    fn key(&self, kind: &str, id: &str) -> String {
+        format!("{}:{kind}:{id}", self.prefix)
+    }
+
+    fn script(&self, script: &str, kind: &str, id: &str) -> Cmd {
+        let mut command = redis::cmd("EVAL");
+        command.arg(script).arg(1).arg(self.key(kind, id));
+        command
+    }
+
+    /// An idle connection may have been closed since its last use. Running a command again is safe:
+    /// a swap that did happen then reports a conflict, and the job reads its own record back.
+    fn query<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
+        let idle = self.idle().pop();
+        match idle.map(|connection| self.query_on(connection, command)) {
+            Some(Err(error)) if error.is_io_error() => self.query_on(self.connect()?, command),
+            Some(result) => result,
+            None => self.query_on(self.connect()?, command),
+        }
+    }
+
+    fn query_on<T: FromRedisValue>(
+        &self,
+        mut connection: Connection,
+        command: &Cmd,
+    ) -> RedisResult<T> {
+        let value = command.query(&mut connection)?;
+        let mut idle = self.idle();
+        if idle.len() < MAX_IDLE {
+            idle.push(connection);
+        }
+        Ok(value)
+    }
+
+    fn connect(&self) -> RedisResult<Connection> {
+        let connection = self.client.get_connection_with_timeout(TIMEOUT)?;
+        connection.set_read_timeout(Some(TIMEOUT))?;
+        connection.set_write_timeout(Some(TIMEOUT))?;
+        Ok(connection)
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<Connection>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl TokenStore for RedisStore {
+    fn name(&self) -> String {
+        format!("Redis at {}", self.client.get_connection_info().addr())
+    }
+
+    fn load(&self, id: &str) -> Result<Option<TokenRecord>, BoxError> {
+        let json: Option<Vec<u8>> = self.query(redis::cmd("GET").arg(self.key("record", id)))?;
+        Ok(json.map(|json| TokenRecord::from_json(&json)).transpose()?)
+    }
+
+    fn compare_and_swap(
+        &self,
+        id: &str,
+        expected: Option<u64>,
+        record: &TokenRecord,
+    ) -> Result<bool, BoxError> {
+        let expected = expected.map_or_else(|| "none".into(), |revision| revision.to_string());
+        Ok(self.query(self.script(SWAP, "record", id).arg(expected).arg(record.to_json()))?)
+    }
+
+    fn lease(&self, id: &str, holder: &str, term: Duration) -> Result<bool, BoxError> {
+        let millis = term.as_millis().max(1).to_string();
+        Ok(self.query(self.script(LEASE, "lease", id).arg(holder).arg(millis))?)
+    }
+
+    fn release(&self, id: &str, holder: &str) -> Result<(), BoxError> {
+        Ok(self.query(self.script(RELEASE, "lease", id).arg(holder))?)
+    }
+
+    fn remove(&self, id: &str) -> Result<(), BoxError> {
+        Ok(self.query(redis::cmd("DEL").arg(self.key("record", id)))?)
+    }
+}
+
+impl fmt::Debug for RedisStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RedisStore")
+            .field("name", &self.name())
+            .field("prefix", &self.prefix)
+            .finish_non_exhaustive()
+    }
+}
