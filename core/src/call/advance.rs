@@ -4,13 +4,10 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use http::header::AUTHORIZATION;
-
 use super::outcome::{Ending, Obstacle};
 use super::{
     Attempt, Call, EventKind, Flight, Phase, Purpose, RequestBody, Step, Wait, WaitReason,
 };
-use crate::auth::Prepared;
 use crate::failure::{Failure, FailureKind};
 use crate::protect::{Admission, Ask, Denial, Hold, Need, Permit};
 use crate::retry::StopReason;
@@ -105,50 +102,13 @@ impl Call {
         })
     }
 
-    /// Puts the right credentials on the request, or gives what must happen first.
-    fn authorize(&mut self, now: Now, waker: Option<&Waker>) -> Result<(), Option<Step>> {
-        let Some(extras) = self.extras.as_deref_mut() else { return Ok(()) };
-        let origin = self.gate.scope().origin.as_ref().or(extras.origin.as_ref());
-        let (Some(auth), Some(origin)) = (&mut extras.auth, origin) else { return Ok(()) };
-        let returned = extras.credentials_dropped
-            && self.options.credentials().is_some_and(|own| own.covers(origin));
-        let callers_own = !extras.authorized && self.request.headers.contains_key(AUTHORIZATION);
-        if returned || callers_own {
-            return Ok(());
-        }
-        let failure =
-            match auth.prepare(origin, &self.request, now, self.plan.fetches_tokens, waker) {
-                Prepared::Ready(value) => {
-                    self.request.headers.remove(AUTHORIZATION);
-                    extras.authorized = value.is_some();
-                    match value.map(|value| self.request.headers.try_insert(AUTHORIZATION, value)) {
-                        Some(Err(full)) => {
-                            Failure::not_sent(FailureKind::InvalidRequest).with_source(full)
-                        }
-                        _ => return Ok(()),
-                    }
-                }
-                Prepared::Fetch(job) => return Err(Some(Step::Fetch(job))),
-                Prepared::Wait(until) => {
-                    // A place in a queue that is kept through a refresh would be served and go unused.
-                    self.gate.leave();
-                    let until = self.retry.deadline().map_or(until, |deadline| deadline.min(until));
-                    return Err(Some(self.wait(until, WaitReason::Token)));
-                }
-                Prepared::Failed(failure) => failure,
-            };
-        self.ending = Ending::Failure(failure.redacted(self.options.redactor()));
-        self.finish(StopReason::Permanent);
-        Err(None)
-    }
-
     #[inline]
     fn send(&mut self, purpose: Purpose, permit: Permit) -> Step {
         self.requests = self.requests.saturating_add(1);
         self.attempts =
             self.attempts.saturating_add((purpose == Purpose::First || purpose.is_retry()).into());
         self.body_intact = !self.has_body || self.plan.request_body != RequestBody::OneShot;
-        self.announced = None;
+        (self.announced, self.hint) = (None, None);
         let transition = permit.transition();
         let flight = Flight::new(self.requests, purpose, permit, self.now);
         let excused = self.has_body && self.plan.request_body != RequestBody::InMemory;
@@ -217,7 +177,7 @@ impl Call {
         );
     }
 
-    fn wait(&mut self, until: Time, reason: WaitReason) -> Step {
+    pub(super) fn wait(&mut self, until: Time, reason: WaitReason) -> Step {
         let wait = Wait { from: self.now, until, reason };
         if self.announced.replace(reason) != Some(reason) {
             self.emit(EventKind::Wait(&wait));

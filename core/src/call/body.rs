@@ -18,6 +18,7 @@ impl Call {
     pub fn on_prefix<B>(&mut self, id: AttemptId, response: &Response<B>, prefix: &[u8], now: Now) {
         if let Phase::Peeking(most) = self.phase
             && self.focus(id)
+            && self.flight.as_ref().is_some_and(|flight| flight.status == Some(response.status()))
         {
             let now = self.tick(now);
             self.judge(
@@ -170,14 +171,11 @@ impl Call {
                 if !matches!(self.ending, Ending::Failure(_)) {
                     self.ending = Ending::Failure(cut.clone());
                 }
-                let stop = match reason {
+                match reason {
                     StopReason::Answered => {
-                        self.try_again(Class::Transient, Observation::of_failure(&cut))
+                        self.retry_or_finish(Class::Transient, Observation::of_failure(&cut));
                     }
-                    reason => Err(reason),
-                };
-                if let Err(reason) = stop {
-                    self.finish(reason);
+                    reason => self.finish(reason),
                 }
             }
         }

@@ -173,8 +173,7 @@ impl Call {
 
     pub(super) fn queue_discard(&mut self, number: u32, drain: bool) {
         let (bytes, time) = self.options.drain();
-        let until =
-            self.retry.deadline().map_or(self.now + time, |deadline| deadline.min(self.now + time));
+        let until = self.by_deadline(self.now + time);
         let discard = Discard {
             id: self.attempt_id(number),
             drain: drain.then_some((Cap::new(bytes), until)),

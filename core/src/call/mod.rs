@@ -4,10 +4,12 @@
 
 mod advance;
 mod body;
+mod credentials;
 mod engine;
 mod event;
 mod flight;
 mod history;
+mod hop;
 mod options;
 mod outcome;
 mod plan;
@@ -250,6 +252,11 @@ impl Call {
     #[inline]
     fn is_past_deadline(&self) -> bool {
         self.retry.deadline().is_some_and(|deadline| self.now >= deadline)
+    }
+
+    /// `at`, or the deadline if that is sooner.
+    fn by_deadline(&self, at: Time) -> Time {
+        self.retry.deadline().map_or(at, |deadline| deadline.min(at))
     }
 
     /// Ends the call with its latest real result.

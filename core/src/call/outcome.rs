@@ -54,7 +54,11 @@ impl Outcome {
     /// Whether the call ended in a 2xx that no classifier objected to or, for an operation, in success.
     pub fn is_success(&self) -> bool {
         self.reason == StopReason::Answered
-            && self.status().is_none_or(|status| status.is_success())
+            && match self.ending {
+                Ending::Result => true,
+                Ending::Response(_, status) => status.is_success(),
+                Ending::Failure(_) => false,
+            }
     }
 
     /// The attempt whose response is the call's result, if it ended in one.

@@ -3,14 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::AUTHORIZATION;
 use http::{HeaderMap, Response, StatusCode};
 
 use super::outcome::{Ending, Obstacle};
 use super::{AttemptId, Call, EventKind, Phase, Purpose, Wait, WaitReason};
 use crate::failure::{Delivery, Failure, FailureKind};
 use crate::protect::{Pause, Report};
-use crate::redirect::{Hop, Judgement, Trail};
 use crate::retry::{Class, Decision, Mark, Observation, StopReason, Trial, declines};
 use crate::time::Now;
 
@@ -23,7 +21,7 @@ impl Call {
 
     /// As [`on_response`](Self::on_response), for a response that is not an [`http::Response`].
     pub fn on_head(&mut self, id: AttemptId, status: StatusCode, headers: &HeaderMap, now: Now) {
-        if self.phase != Phase::Flying || !self.focus(id) {
+        if self.phase != Phase::Flying || self.origin().is_none() || !self.focus(id) {
             return;
         }
         let now = self.tick(now);
@@ -42,11 +40,15 @@ impl Call {
             return;
         }
         let now = self.tick(now);
-        let phase = self.phase;
         self.end_stream();
         let failure = self.interpret(failure);
         let (kind, met) = (failure.kind(), Observation::of_failure(&failure));
-        let class = self.classify(met, false, now);
+        let declined = self.flight.as_ref().is_some_and(|flight| flight.declined);
+        let class = match self.classify(met, false, now) {
+            // The head said that the server did not act, whatever became of the body.
+            Class::Transient if declined => Class::Declined,
+            class => class,
+        };
         let ends_call =
             matches!(kind, FailureKind::Cancelled | FailureKind::Deadline | FailureKind::Aborted);
         if ends_call {
@@ -64,18 +66,12 @@ impl Call {
             return self.promote_rival();
         }
         self.ending = Ending::Failure(failure.clone());
-        let stop = match (kind, phase) {
-            (FailureKind::Cancelled, _) => Err(StopReason::Cancelled),
-            (FailureKind::Deadline, _) => Err(StopReason::Deadline),
+        match (kind, self.phase) {
+            (FailureKind::Cancelled, _) => self.finish(StopReason::Cancelled),
+            (FailureKind::Deadline, _) => self.finish(StopReason::Deadline),
             // The response was final for a reason that a failed body does not change.
-            (_, Phase::Reading(reason)) if reason != StopReason::Answered => Err(reason),
-            _ => {
-                self.hint = None;
-                self.try_again(class, met)
-            }
-        };
-        if let Err(reason) = stop {
-            self.finish(reason);
+            (_, Phase::Reading(reason)) if reason != StopReason::Answered => self.finish(reason),
+            _ => self.retry_or_finish(class, met),
         }
     }
 
@@ -94,13 +90,10 @@ impl Call {
             self.gate.pause(hint, self.now);
         }
         self.land_answered();
-        let stop = match mark {
-            Mark::Done => Err(StopReason::Answered),
-            Mark::Permanent => Err(StopReason::Permanent),
-            _ => self.try_again(Class::Transient, met),
-        };
-        if let Err(reason) = stop {
-            self.finish(reason);
+        match mark {
+            Mark::Done => self.finish(StopReason::Answered),
+            Mark::Permanent => self.finish(StopReason::Permanent),
+            _ => self.retry_or_finish(Class::Transient, met),
         }
     }
 
@@ -120,7 +113,9 @@ impl Call {
     fn classify(&self, observation: Observation<'_>, can_read_body: bool, now: Now) -> Class {
         let policy = self.retry.policy();
         if observation.status().is_none() && self.origin().is_none() {
-            let passes = observation.failure().is_some_and(Failure::is_retryable);
+            let passes = observation.failure().is_some_and(|failure| {
+                failure.is_retryable() && (policy.0.retry_timeouts || !failure.kind().is_timeout())
+            });
             return if passes { Class::Transient } else { Class::Final };
         }
         let earlier_effect = self.history.any_effect() || self.has_rival();
@@ -153,6 +148,8 @@ impl Call {
             && self.resume().is_some_and(|resume| resume.is_asking());
         let class = self.classify(met, self.plan.reads_prefix && body.is_none() && !mid_body, now);
         if let Class::NeedsBody(most) = class {
+            // The hint binds the next request even if the body fails before it can be judged.
+            self.note_hint(status, headers, now);
             self.drop_rival();
             self.phase = Phase::Peeking(most);
             return;
@@ -182,15 +179,9 @@ impl Call {
         headers: &HeaderMap,
         now: Now,
     ) {
-        let hints = self.retry.policy().hints();
-        self.hint = hints.delay(status, headers, now);
-        if let Some(hint) =
-            self.hint.filter(|_| Pause::heeds(status) || hints.is_throttle(status, headers, now))
-        {
-            self.gate.pause(hint, self.now);
-        }
+        self.note_hint(status, headers, now);
         if self.has_rival() && (class.could_pass() || status.is_server_error()) {
-            self.extras().not_before = self.hint.map(|hint| self.now + hint);
+            self.extras().not_before = self.hint.take().map(|hint| self.now + hint);
             self.queue_discard(number, false);
             self.land_answered();
             return self.promote_rival();
@@ -208,23 +199,36 @@ impl Call {
             _ => Err(StopReason::Answered),
         };
         match next {
-            Ok(()) if self.resume().is_some_and(|resume| resume.is_committed()) => {
-                self.queue_discard(number, true)
-            }
             Ok(()) => {
-                self.ending = Ending::Response(self.attempt_id(number), status);
+                // Once part of a stream is handed over, no other response can be the result.
+                if !self.resume().is_some_and(|resume| resume.is_committed()) {
+                    self.ending = Ending::Response(self.attempt_id(number), status);
+                }
                 self.queue_discard(number, true);
             }
             Err(reason) => self.accept(number, status, headers, reason, now),
         }
     }
 
+    /// Keeps a response's hint, and holds other calls too if it speaks for the whole origin.
+    fn note_hint(&mut self, status: StatusCode, headers: &HeaderMap, now: Now) {
+        let hints = self.retry.policy().hints();
+        self.hint = hints.delay(status, headers, now);
+        if let Some(hint) = self.hint
+            && (Pause::heeds(status) || hints.is_throttle(status, headers, now))
+        {
+            self.gate.pause(hint, self.now);
+        }
+    }
+
+    pub(super) fn retry_or_finish(&mut self, class: Class, met: Observation<'_>) {
+        if let Err(reason) = self.try_again(class, met) {
+            self.finish(reason);
+        }
+    }
+
     /// Sets up a retry, or says why there is none.
-    pub(super) fn try_again(
-        &mut self,
-        class: Class,
-        met: Observation<'_>,
-    ) -> Result<(), StopReason> {
+    fn try_again(&mut self, class: Class, met: Observation<'_>) -> Result<(), StopReason> {
         self.retry.policy().permits(class, self.idempotent)?;
         self.require_body()?;
         let mut purpose = Purpose::Retry;
@@ -253,81 +257,7 @@ impl Call {
         Ok(())
     }
 
-    fn redirect(&mut self, status: StatusCode, headers: &HeaderMap) -> Result<(), StopReason> {
-        let origin = self.origin().cloned().ok_or(StopReason::Answered)?;
-        let extras = self.extras.get_or_insert_default();
-        let trail = extras.trail.get_or_insert_with(|| Trail::new(origin.clone()));
-        let hop = match self.options.redirects().judge(
-            trail,
-            &self.request,
-            self.idempotent,
-            status,
-            headers,
-        ) {
-            Judgement::Follow(hop) => hop,
-            Judgement::Deliver => return Err(StopReason::Answered),
-            Judgement::WouldRepeat => return Err(StopReason::MayHaveTakenEffect),
-            Judgement::Refuse(refusal) => {
-                extras.obstacle = Some(Arc::new(Obstacle::Redirect(refusal)));
-                return Err(StopReason::RedirectRefused);
-            }
-        };
-        if hop.keeps_body() {
-            self.require_body()?;
-        }
-        let wait = self.hinted_wait()?;
-        self.go_on(wait, Purpose::Redirect, WaitReason::Hint, Some(headers));
-        self.follow(hop);
-        self.emit(EventKind::Redirect);
-        Ok(())
-    }
-
-    fn follow(&mut self, hop: Hop) {
-        let extras = self.extras.get_or_insert_default();
-        if std::mem::take(&mut extras.authorized) {
-            self.request.headers.remove(AUTHORIZATION);
-            extras.credentials_dropped |=
-                !self.options.credentials().is_some_and(|own| own.covers(hop.origin()));
-        }
-        match &mut extras.origin {
-            Some(origin) => *origin = hop.origin().clone(),
-            None => self.gate.move_to(self.engine.registry().for_origin(hop.origin(), self.now)),
-        }
-        self.has_body &= hop.keeps_body();
-        if *hop.method() != self.request.method {
-            // The caller's word was about a request that is no longer the one being sent.
-            self.plan.idempotent = None;
-        }
-        if let Some(trail) = &mut extras.trail {
-            extras.left_first_origin |= !trail.first().covers(hop.origin());
-            hop.follow(trail, &mut self.request);
-        }
-        self.idempotent = self
-            .plan
-            .idempotent
-            .unwrap_or_else(|| self.retry.policy().is_idempotent(&self.request));
-    }
-
-    fn reauthenticate(&mut self, headers: &HeaderMap, now: Now) -> Result<(), StopReason> {
-        let extras = self.extras.as_deref_mut().ok_or(StopReason::Answered)?;
-        let origin = self.gate.scope().origin.as_ref().or(extras.origin.as_ref());
-        let (auth, origin) = extras.auth.as_mut().zip(origin).ok_or(StopReason::Answered)?;
-        let returned = extras.credentials_dropped
-            && self.options.credentials().is_some_and(|own| own.covers(origin));
-        let callers_own = !extras.authorized && self.request.headers.contains_key(AUTHORIZATION);
-        if returned
-            || callers_own
-            || !auth.on_unauthorized(origin, headers, now, self.plan.fetches_tokens)
-        {
-            return Err(StopReason::Answered);
-        }
-        self.require_body()?;
-        let wait = self.hinted_wait()?;
-        self.go_on(wait, Purpose::Reauthenticate, WaitReason::Hint, Some(headers));
-        Ok(())
-    }
-
-    fn require_body(&self) -> Result<(), StopReason> {
+    pub(super) fn require_body(&self) -> Result<(), StopReason> {
         self.body_intact.then_some(()).ok_or(StopReason::BodyNotReplayable)
     }
 
@@ -339,13 +269,13 @@ impl Call {
     }
 
     /// The wait before a request that spends no attempt, and so has no backoff.
-    fn hinted_wait(&mut self) -> Result<Duration, StopReason> {
+    pub(super) fn hinted_wait(&mut self) -> Result<Duration, StopReason> {
         let hint = self.binding_hint().unwrap_or_default();
         decided(self.retry.heed(hint, 0, self.now))
     }
 
     /// Ends the current attempt, if that has not been done, and sets the time of the next.
-    fn go_on(
+    pub(super) fn go_on(
         &mut self,
         wait: Duration,
         purpose: Purpose,

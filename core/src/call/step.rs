@@ -157,7 +157,8 @@ impl Discard {
     }
 }
 
-/// A time to wait until, which is always later than now.
+/// A time to wait until. In a [`Step`] it is always later than now; in an event, a retry that goes
+/// at once has a wait of zero.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Wait {
     pub(super) from: Time,

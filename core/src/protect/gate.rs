@@ -251,10 +251,8 @@ impl Gate {
         self.place = Some((resource, ticket));
         guards.lines[at].set_waker(ticket, ask.waker, wakers);
         let recheck = now + if ask.waker.is_some() { RECHECK_WITH_WAKER } else { RECHECK };
-        let turn = guards
-            .time_until(resource, 1)
-            .filter(|_| guards.lines[at].is_first(ticket))
-            .map(|wait| now + wait);
+        let turn =
+            guards.time_until(resource, guards.lines[at].place(ticket)).map(|wait| now + wait);
         // The queue clock may be standing still, so what is left of it is only the soonest end.
         let gives_up = patience.map(|left| now.plus_nanos(left.max(nanos(RECHECK))));
         let until =

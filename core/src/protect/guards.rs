@@ -14,6 +14,17 @@ pub(super) enum Resource {
     Rate,
 }
 
+/// What would be lost by forgetting an origin's guards, least first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Worth {
+    Nothing,
+    Counts,
+    /// A circuit that awaits a probe.
+    Doubt,
+    /// An open circuit, or a pause.
+    ClosedDoor,
+}
+
 #[derive(Debug)]
 pub(super) struct Guards {
     pub(super) budget: Option<Budget>,
@@ -93,18 +104,18 @@ impl Guards {
         self.lines.iter().map(Line::len).sum()
     }
 
-    /// How much would be lost by forgetting this state: nothing, some counts, or a closed door.
-    pub(super) fn worth(&mut self, now: Time) -> u8 {
+    pub(super) fn worth(&mut self, now: Time) -> Worth {
         let circuit = self.breaker.as_ref().map_or(Circuit::Closed, |breaker| breaker.circuit(now));
         let paused = self.pause.as_ref().is_some_and(|pause| pause.until(now).is_some());
         let counting = self.breaker.as_ref().is_some_and(Breaker::is_counting)
             || self.budget.as_mut().is_some_and(|budget| budget.is_drained(now))
             || self.rate_limit.as_ref().is_some_and(|limit| limit.is_drained(now));
         match circuit {
-            Circuit::Open => 3,
-            _ if paused => 3,
-            Circuit::HalfOpen => 2,
-            Circuit::Closed => counting.into(),
+            Circuit::Open => Worth::ClosedDoor,
+            _ if paused => Worth::ClosedDoor,
+            Circuit::HalfOpen => Worth::Doubt,
+            Circuit::Closed if counting => Worth::Counts,
+            Circuit::Closed => Worth::Nothing,
         }
     }
 

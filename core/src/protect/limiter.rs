@@ -44,7 +44,8 @@ impl RateLimit {
         Self { burst: burst.into(), tokens: burst.into(), ..self }
     }
 
-    /// Refuses an attempt that finds no token, instead of making it wait.
+    /// Refuses an attempt that finds no token, instead of making it wait. A new call is then also
+    /// refused during a shared [`Pause`](super::Pause).
     pub fn fail_fast(self) -> Self {
         Self { waits: false, ..self }
     }

@@ -48,8 +48,10 @@ impl Line {
         self.waiting.contains_key(&ticket)
     }
 
-    pub(super) fn is_first(&self, ticket: u64) -> bool {
-        self.waiting.first_key_value().is_some_and(|(first, _)| *first == ticket)
+    /// A waiting ticket's place, from 1. Those ahead that have left make it an overestimate.
+    pub(super) fn place(&self, ticket: u64) -> usize {
+        let first = self.waiting.first_key_value().map_or(ticket, |(first, _)| *first);
+        usize::try_from(ticket.saturating_sub(first) + 1).unwrap_or(usize::MAX)
     }
 
     pub(super) fn set_waker(&mut self, ticket: u64, waker: Option<&Waker>, wakers: &mut Wakers) {
@@ -60,7 +62,7 @@ impl Line {
 
     /// Leaves the line, and says whether the ticket was still in it.
     pub(super) fn leave(&mut self, ticket: u64, wakers: &mut Wakers) -> bool {
-        let was_first = self.is_first(ticket);
+        let was_first = self.place(ticket) == 1;
         let Some(waker) = self.waiting.remove(&ticket) else { return false };
         wakers.retire(waker);
         if was_first {
@@ -85,7 +87,7 @@ impl Line {
         self.waiting.values_mut().for_each(|waker| wakers.wake(waker.take()));
     }
 
-    /// The first in line keeps the timer for everyone, so it must learn that it is first.
+    /// Only the first in line knows its turn exactly, so it must learn that it is first.
     fn wake_first(&mut self, wakers: &mut Wakers) {
         wakers.wake(self.waiting.first_entry().and_then(|mut first| first.get_mut().take()));
     }

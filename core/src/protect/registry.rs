@@ -7,7 +7,7 @@ use foldhash::fast::FixedState;
 use http::Uri;
 use http::uri::Scheme;
 
-use super::guards::Guards;
+use super::guards::{Guards, Worth};
 use super::line::Wakers;
 use super::{Protection, Snapshot};
 use crate::Invalid;
@@ -62,6 +62,8 @@ struct Maps {
 struct Entry {
     scope: Arc<Scope>,
     used: u64,
+    /// Its place in the order of forgetting at the latest sweep, if no call was using it.
+    rank: Option<(Worth, u64)>,
 }
 
 impl Registry {
@@ -132,7 +134,7 @@ impl Registry {
             guards: Mutex::new(Guards::new(&self.protection)),
         });
         let used = maps.uses;
-        maps.by_space[space].insert(key.into(), Entry { scope: scope.clone(), used });
+        maps.by_space[space].insert(key.into(), Entry { scope: scope.clone(), used, rank: None });
         drop(maps);
         drop(forgotten);
         scope
@@ -160,29 +162,30 @@ impl Maps {
         self.by_space.iter().map(HashMap::len).sum()
     }
 
-    /// Forgets up to an eighth of the limit at once, so that the cost for each new entry is constant.
+    /// Forgets about an eighth of the limit at once, so that the cost for each new entry is constant.
     /// Those worth least go first and, among them, those unused longest.
-    fn sweep(&mut self, limit: usize, now: Time) -> Vec<Arc<Scope>> {
-        let entries = self.by_space.iter().flat_map(HashMap::values);
-        let mut unused: Vec<_> = entries
-            .filter(|entry| Arc::strong_count(&entry.scope) == 1)
-            .map(|entry| (lock(&entry.scope.guards).worth(now), entry.used))
-            .collect();
-        unused.sort_unstable();
-        // A closed door is never forgotten just to round the batch up.
-        let needed = (self.len() + 1).saturating_sub(limit);
-        let spare = unused.iter().take_while(|(worth, _)| *worth < 3).count();
-        let count = if spare >= needed { spare.min(needed + limit / 8) } else { needed };
-        let mut doomed: Vec<_> = unused.iter().take(count).map(|(_, used)| *used).collect();
-        doomed.sort_unstable();
+    fn sweep(&mut self, limit: usize, now: Time) -> Vec<Entry> {
+        let mut ranks = Vec::with_capacity(self.len());
+        for entry in self.by_space.iter_mut().flat_map(HashMap::values_mut) {
+            // Calls hold the only other references, and get them under the lock that we hold.
+            let unused = Arc::strong_count(&entry.scope) == 1;
+            entry.rank = unused.then(|| (lock(&entry.scope.guards).worth(now), entry.used));
+            ranks.extend(entry.rank);
+        }
+        // A closed door is forgotten only when closed doors alone are over the limit.
+        let spare = ranks.iter().filter(|(worth, _)| *worth < Worth::ClosedDoor).count();
+        let wanted = (ranks.len() + 1 + limit / 8).saturating_sub(limit);
+        let count = spare.min(wanted).max(ranks.len().saturating_sub(limit));
         let mut forgotten = Vec::new();
-        for map in &mut self.by_space {
-            let gone = map.extract_if(|_, entry| doomed.binary_search(&entry.used).is_ok());
-            forgotten.extend(gone.map(|(_, entry)| entry.scope));
+        if count > 0 {
+            let last = *ranks.select_nth_unstable(count - 1).1;
+            for map in &mut self.by_space {
+                let gone = map.extract_if(|_, entry| entry.rank.is_some_and(|rank| rank <= last));
+                forgotten.extend(gone.map(|(_, entry)| entry));
+            }
         }
         // If too little could go, let the map run a little over rather than sweep at every insert.
-        self.sweep_at =
-            if forgotten.len() > limit / 16 { limit } else { self.len() + 1 + self.len() / 16 };
+        self.sweep_at = limit.max(self.len() + 1 + self.len() / 16);
         forgotten
     }
 }

@@ -167,7 +167,7 @@ impl Backoff {
         match self.growth {
             Growth::Decorrelated => Self {
                 growth: Growth::Exponential(3.0),
-                base: self.base.saturating_mul(3),
+                base: self.least().saturating_mul(3),
                 ceiling: Some(self.cap()),
                 ..self
             },
@@ -179,7 +179,7 @@ impl Backoff {
     pub fn range(&self, retry: u32) -> RangeInclusive<Duration> {
         let (low, high) = match self.growth {
             Growth::Decorrelated => {
-                self.decorrelated_window(scale(self.base, 3.0, retry.saturating_sub(1)))
+                self.decorrelated_window(scale(self.least(), 3.0, retry.saturating_sub(1)))
             }
             Growth::Custom(_) => (self.window(0).0, self.window(u64::MAX).1),
             _ => self.window(self.nominal(retry)),
@@ -250,7 +250,7 @@ impl Backoff {
 
     #[inline]
     fn cap(&self) -> u64 {
-        self.ceiling.unwrap_or(nanos(DEFAULT_CEILING).max(self.base).max(self.floor))
+        self.ceiling.unwrap_or(nanos(DEFAULT_CEILING).max(self.least()))
     }
 
     /// The delay before the ceiling and jitter, for the growths that depend on the count alone.
@@ -288,8 +288,14 @@ impl Backoff {
     }
 
     fn decorrelated_window(&self, previous: u64) -> (u64, u64) {
-        let high = previous.max(self.base).saturating_mul(3).max(self.floor).min(self.cap());
-        (self.base.max(self.floor).min(high), high)
+        let high = previous.max(self.least()).saturating_mul(3).min(self.cap());
+        (self.least().min(high), high)
+    }
+
+    /// The first delay before jitter, and the least that a decorrelated backoff draws.
+    #[inline]
+    fn least(&self) -> u64 {
+        self.base.max(self.floor)
     }
 }
 

@@ -130,7 +130,7 @@ impl Policy {
     }
 
     /// Whether the deadline is the default one, which does not count time spent moving a streamed
-    /// body or running an operation that is already under way.
+    /// body, and does not interrupt an operation that is already under way.
     #[inline]
     pub fn has_default_deadline(&self) -> bool {
         self.0.deadline == Limit::Default

@@ -89,8 +89,8 @@ impl Resume {
                 self.on_rest(range, headers).unwrap_or(Continuation::Mismatch)
             }
             StatusCode::RANGE_NOT_SATISFIABLE if self.asking => {
-                let complete = self.total.is_none()
-                    && range.and_then(ContentRange::total) == Some(self.offset);
+                let complete =
+                    self.is_whole() && range.and_then(ContentRange::total) == Some(self.offset);
                 if complete { Continuation::Complete } else { Continuation::Mismatch }
             }
             _ if !status.is_success() => Continuation::Other,

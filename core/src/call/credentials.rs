@@ -1,0 +1,87 @@
+//! Putting credentials on a request, and sending it again after a 401.
+
+use std::task::Waker;
+
+use http::HeaderMap;
+use http::header::AUTHORIZATION;
+use http::request::Parts;
+
+use super::outcome::Ending;
+use super::{Call, Purpose, Step, WaitReason};
+use crate::auth::{CallAuth, Prepared};
+use crate::failure::{Failure, FailureKind};
+use crate::origin::Origin;
+use crate::retry::StopReason;
+use crate::time::Now;
+
+impl Call {
+    /// Puts the right credentials on the request, or gives what must happen first.
+    pub(super) fn authorize(
+        &mut self,
+        now: Now,
+        waker: Option<&Waker>,
+    ) -> Result<(), Option<Step>> {
+        let can_fetch = self.plan.fetches_tokens;
+        let Some((auth, origin, request)) = self.auth() else { return Ok(()) };
+        let failure = match auth.prepare(origin, request, now, can_fetch, waker) {
+            Prepared::Ready(value) => {
+                self.request.headers.remove(AUTHORIZATION);
+                self.extras().authorized = value.is_some();
+                match value.map(|value| self.request.headers.try_insert(AUTHORIZATION, value)) {
+                    Some(Err(full)) => {
+                        Failure::not_sent(FailureKind::InvalidRequest).with_source(full)
+                    }
+                    _ => return Ok(()),
+                }
+            }
+            Prepared::Fetch(job) => return Err(Some(Step::Fetch(job))),
+            Prepared::Wait(until) => {
+                // A place in a queue that is kept through a refresh would be served and go unused.
+                self.gate.leave();
+                return Err(Some(self.wait(self.by_deadline(until), WaitReason::Token)));
+            }
+            Prepared::Failed(failure) => failure,
+        };
+        self.ending = Ending::Failure(failure.redacted(self.options.redactor()));
+        self.finish(StopReason::Permanent);
+        Err(None)
+    }
+
+    /// Sets up a replay with new credentials, or says why there is none.
+    pub(super) fn reauthenticate(
+        &mut self,
+        headers: &HeaderMap,
+        now: Now,
+    ) -> Result<(), StopReason> {
+        let can_fetch = self.plan.fetches_tokens;
+        let (auth, origin, _) = self.auth().ok_or(StopReason::Answered)?;
+        if !auth.on_unauthorized(origin, headers, now, can_fetch) {
+            return Err(StopReason::Answered);
+        }
+        self.require_body()?;
+        let wait = self.hinted_wait()?;
+        self.go_on(wait, Purpose::Reauthenticate, WaitReason::Hint, Some(headers));
+        Ok(())
+    }
+
+    /// Takes our `Authorization` off the request before a hop to `origin`.
+    pub(super) fn deauthorize(&mut self, origin: &Origin) {
+        if std::mem::take(&mut self.extras().authorized) {
+            self.request.headers.remove(AUTHORIZATION);
+            self.extras().credentials_dropped |=
+                !self.options.credentials().is_some_and(|own| own.covers(origin));
+        }
+    }
+
+    /// The call's credentials, unless the caller's own header stands in their place, or a redirect
+    /// has led back to an origin whose credentials an earlier one took away.
+    fn auth(&mut self) -> Option<(&mut CallAuth, &Origin, &Parts)> {
+        let extras = self.extras.as_deref_mut()?;
+        let auth = extras.auth.as_mut()?;
+        let origin = self.gate.scope().origin.as_ref().or(extras.origin.as_ref())?;
+        let returned = extras.credentials_dropped
+            && self.options.credentials().is_some_and(|own| own.covers(origin));
+        let callers_own = !extras.authorized && self.request.headers.contains_key(AUTHORIZATION);
+        (!returned && !callers_own).then_some((auth, origin, &self.request))
+    }
+}

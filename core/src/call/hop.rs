@@ -1,0 +1,60 @@
+//! Following a redirect within the call.
+
+use std::sync::Arc;
+
+use http::{HeaderMap, StatusCode};
+
+use super::outcome::Obstacle;
+use super::{Call, EventKind, Purpose, WaitReason};
+use crate::redirect::{Judgement, Trail};
+use crate::retry::{StopReason, declines};
+
+impl Call {
+    /// Sets up the next hop, or says why there is none.
+    pub(super) fn redirect(
+        &mut self,
+        status: StatusCode,
+        headers: &HeaderMap,
+    ) -> Result<(), StopReason> {
+        let from = self.origin().cloned().ok_or(StopReason::Answered)?;
+        let mut trail = self.extras().trail.clone().unwrap_or_else(|| Trail::new(from));
+        let redirects = self.options.redirects();
+        let hop = match redirects.judge(&trail, &self.request, self.idempotent, status, headers) {
+            Judgement::Follow(hop) => hop,
+            Judgement::Deliver => return Err(StopReason::Answered),
+            Judgement::WouldRepeat => return Err(StopReason::MayHaveTakenEffect),
+            Judgement::Refuse(refusal) => {
+                self.extras().obstacle = Some(Arc::new(Obstacle::Redirect(refusal)));
+                return Err(StopReason::RedirectRefused);
+            }
+        };
+        let (to, keeps_body) = (hop.origin().clone(), hop.keeps_body());
+        let mut next = self.request.clone();
+        hop.follow(&mut trail, &mut next);
+        // The caller's word is about the request that the caller made, not a GET that it became.
+        let marked = self.plan.idempotent.filter(|_| next.method == self.request.method);
+        let idempotent = marked.unwrap_or_else(|| self.retry.policy().is_idempotent(&next));
+        if keeps_body {
+            // An `Idempotency-Key` that stays behind no longer makes it safe to have sent this before.
+            let repeats = self.history.any_effect() || !declines(status);
+            if self.idempotent && !idempotent && repeats {
+                return Err(StopReason::MayHaveTakenEffect);
+            }
+            self.require_body()?;
+        }
+        let wait = self.hinted_wait()?;
+        self.go_on(wait, Purpose::Redirect, WaitReason::Hint, Some(headers));
+
+        (self.request, self.plan.idempotent, self.idempotent) = (next, marked, idempotent);
+        self.has_body &= keeps_body;
+        self.deauthorize(&to);
+        self.extras().left_first_origin |= !trail.first().covers(&to);
+        self.extras().trail = Some(trail);
+        match &mut self.extras().origin {
+            Some(origin) => *origin = to,
+            None => self.gate.move_to(self.engine.registry().for_origin(&to, self.now)),
+        }
+        self.emit(EventKind::Redirect);
+        Ok(())
+    }
+}

@@ -1,0 +1,24 @@
+//! The retry rule, the guards and the call machine, on virtual time and through the public API.
+
+mod backoff;
+mod bodies;
+mod breaker;
+mod budget;
+mod classification;
+mod credentials;
+mod driver;
+mod fleet;
+mod hedging;
+mod hints;
+mod limits;
+mod misuse;
+mod operations;
+mod pause;
+#[cfg(feature = "serde")]
+mod policy_file;
+mod redirects;
+mod reporting;
+mod settings;
+mod shared_state;
+mod streams;
+mod timeouts;
