@@ -1,0 +1,106 @@
+//! Each test here runs itself again in a child process, whose environment it can set.
+
+use std::process::Command;
+use std::{env, thread};
+
+use redial_conformance::ca::Ca;
+use redial_conformance::server::{MockProxy, Reply, Server};
+use redial_core::failure::Delivery::NotSent;
+use redial_core::failure::FailureKind::Certificate;
+use redial_core::proxy::Proxies;
+use redial_kit::Tls;
+
+use crate::harness::{ALL, Setup, chain, each, failure};
+
+/// Set only in the child, to what its parent wants it to know.
+const CHILD: &str = "REDIAL_TEST_CHILD";
+
+fn run_child(message: &str, variables: &[(&str, &str)]) {
+    let mut child = Command::new(env::current_exe().unwrap());
+    child.args(["--exact", thread::current().name().unwrap()]);
+    for (name, _) in env::vars_os() {
+        let lower = name.to_string_lossy().to_lowercase();
+        if lower.ends_with("_proxy") || lower.starts_with("ssl_cert_") {
+            child.env_remove(name);
+        }
+    }
+    let output = child.env(CHILD, message).envs(variables.iter().copied()).output().unwrap();
+    let text = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && text.contains("1 passed"), "{text}");
+}
+
+fn from_environment() -> Setup {
+    Setup { proxies: None, ..Setup::default() }.resolver(|_| Ok(vec![[127, 0, 0, 1].into()]))
+}
+
+#[test]
+fn the_environments_proxy_serves_all_but_loopback_and_no_proxy_unless_replaced() {
+    if let Ok(port) = env::var(CHILD) {
+        each(ALL, |on| {
+            let client = on.client(from_environment());
+            for host in ["far.test", "near.test", "127.0.0.1"] {
+                assert_eq!(client.get(format!("http://{host}:{port}/")).unwrap().status(), 200);
+            }
+            let client = on.client(from_environment().proxies(Proxies::none()));
+            assert_eq!(client.get(format!("http://far.test:{port}/off")).unwrap().status(), 200);
+        });
+    } else {
+        let server = Server::script([Reply::ok("")]).unwrap();
+        let proxy = MockProxy::builder().password("me", "pw").host("far.test", server.addr());
+        let (proxy, port) = (proxy.start().unwrap(), server.addr().port().to_string());
+        let url = format!("http://me:pw@{}", proxy.addr());
+        run_child(&port, &[("http_proxy", &url), ("NO_PROXY", "other.test, near.test")]);
+        let targets: Vec<_> =
+            proxy.requests().iter().map(|seen| seen.target().to_owned()).collect();
+        assert_eq!(targets, vec![format!("http://far.test:{port}/"); 3]);
+        assert_eq!(server.request_count(), 12);
+    }
+}
+
+#[test]
+fn an_unusable_proxy_variable_is_named_without_its_password() {
+    if env::var(CHILD).is_ok() {
+        each(ALL, |on| {
+            let text = chain(&on.try_client(from_environment()).err().unwrap());
+            assert!(text.contains("HTTPS_PROXY") && !text.contains("canary"), "{text}");
+        });
+    } else {
+        run_child("", &[("HTTPS_PROXY", "socks5://me:canary@proxy.test")]);
+    }
+}
+
+#[test]
+fn the_platforms_roots_stay_beside_added_ones_and_give_way_to_pinned_ones() {
+    if let Ok(url) = env::var(CHILD) {
+        let other = Ca::new().unwrap();
+        each(ALL, |on| {
+            let get = |tls| on.client(Setup { tls, ..Setup::default() }).get(&url);
+            assert_eq!(get(Tls::new()).unwrap().status(), 200);
+            assert_eq!(get(Tls::new().add_roots(other.pem())).unwrap().status(), 200);
+            assert_eq!(failure(get(Tls::new().pin_roots(other.pem()))), (Certificate, NotSent));
+        });
+    } else {
+        let ca = Ca::new().unwrap();
+        let server = Server::builder().tls(&ca.server(["127.0.0.1"]).unwrap());
+        let (server, file) = (server.script([Reply::ok("")]).unwrap(), ca.pem_file().unwrap());
+        run_child(&server.url("/"), &[("SSL_CERT_FILE", file.path().to_str().unwrap())]);
+        assert_eq!(server.request_count(), 6);
+    }
+}
+
+#[test]
+fn a_platform_without_roots_still_serves_plain_http_and_says_why_not_https() {
+    if let Ok(address) = env::var(CHILD) {
+        each(ALL, |on| {
+            let client = on.client(Setup::default());
+            assert_eq!(client.get(format!("http://{address}/")).unwrap().status(), 200);
+            let text = chain(&client.get(format!("https://{address}/")).unwrap_err());
+            assert!(text.contains("no root certificates"), "{text}");
+        });
+    } else {
+        let (server, empty) =
+            (Server::script([Reply::ok("")]).unwrap(), tempfile::tempdir().unwrap());
+        run_child(&server.addr().to_string(), &[("SSL_CERT_DIR", empty.path().to_str().unwrap())]);
+        assert_eq!(server.request_count(), 3);
+    }
+}

@@ -1,0 +1,13 @@
+//! Connections, TLS, proxies and lookups, on real sockets and on every adapter.
+
+mod addresses;
+mod environment;
+mod harness;
+mod http2;
+mod pooling;
+mod proxies;
+mod requests;
+mod resolver;
+mod responses;
+mod runtimes;
+mod tls;
