@@ -26,7 +26,10 @@ fn tcp(addr: SocketAddr) -> TcpStream {
     TcpStream::connect(addr).unwrap()
 }
 
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, which a loopback test does not need")]
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, which a loopback test does not need"
+)]
 fn tls(
     server: &Server,
     ca: &Ca,

@@ -120,7 +120,10 @@ impl ServerBuilder {
                 Ok(None)
             };
         };
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, which a loopback test does not need")]
+        #[allow(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, which a loopback test does not need"
+        )]
         let ring = Arc::new(rustls::crypto::ring::default_provider());
         let verifier = match &self.client_ca {
             None => WebPkiClientVerifier::no_client_auth(),

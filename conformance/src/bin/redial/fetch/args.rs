@@ -1,0 +1,98 @@
+//! The flags of `redial fetch`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use clap::builder::RangedU64ValueParser;
+use http::Method;
+
+use crate::adapter::Adapter;
+use crate::policy::{PolicyFile, duration};
+
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Successful bodies go to stdout, whole and in the order of the URLs. Attempts and errors go \
+    to stderr.\nThe exit code is 0 if every call ended in 2xx, 1 if not, and 2 for bad usage."
+)]
+pub(crate) struct Args {
+    /// What to call. All share one client
+    #[arg(value_name = "URL", required = true)]
+    pub(super) urls: Vec<String>,
+
+    /// Which adapter makes the calls
+    #[arg(long, value_enum, default_value = "blocking")]
+    pub(super) adapter: Adapter,
+
+    /// The method [default: GET, or POST with a body]
+    #[arg(short = 'X', long = "request", value_name = "METHOD", value_parser = method)]
+    pub(super) method: Option<Method>,
+
+    // Parsed later, because clap would quote a bad one, and headers hold secrets.
+    /// Add a header
+    #[arg(short = 'H', long = "header", value_name = "Name: value")]
+    pub(super) headers: Vec<String>,
+
+    /// Send this text as the body
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub(super) data: Option<String>,
+
+    /// Send this file as the body
+    #[arg(long, value_name = "PATH", conflicts_with = "data")]
+    pub(super) data_file: Option<PathBuf>,
+
+    /// Download one URL to this file, resuming after a cut
+    #[arg(short, long, value_name = "FILE")]
+    pub(super) output: Option<PathBuf>,
+
+    /// Attempts for each call, the first included [default: 3]
+    #[arg(long, value_name = "N")]
+    pub(super) attempts: Option<u32>,
+
+    /// The backoff's first delay, before jitter [default: 500ms]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub(super) base_delay: Option<Duration>,
+
+    /// The longest that one call may take, waits included [default: 120s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub(super) deadline: Option<Duration>,
+
+    #[command(flatten)]
+    pub(super) policy: PolicyFile,
+
+    /// The largest body to accept, such as 4096, 500kB or 2MiB [default: 10MiB, or none with -o]
+    #[arg(long, value_name = "BYTES", value_parser = size)]
+    pub(super) max_body: Option<usize>,
+
+    /// Which redirects to follow
+    #[arg(long, value_enum, default_value = "same-host")]
+    pub(super) redirects: Follow,
+
+    /// Trust only the certificates in this file
+    #[arg(long, value_name = "PEM")]
+    pub(super) cacert: Option<PathBuf>,
+
+    /// Calls in flight at once
+    #[arg(long, value_name = "N", default_value = "1")]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=10_000))]
+    pub(super) parallel: usize,
+}
+
+/// The value of `--redirects`.
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(super) enum Follow {
+    None,
+    SameOrigin,
+    SameHost,
+    Any,
+}
+
+/// `-X get` means GET. Sent as typed, it would be an unknown method, which is never retried.
+fn method(text: &str) -> Result<Method, http::method::InvalidMethod> {
+    text.to_ascii_uppercase().parse()
+}
+
+fn size(text: &str) -> Result<usize, &'static str> {
+    let bytes = parse_size::parse_size(text.trim()).ok().and_then(|bytes| bytes.try_into().ok());
+    bytes.ok_or("expected a size such as 4096, 500kB or 1.5MiB")
+}

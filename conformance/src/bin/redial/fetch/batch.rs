@@ -1,0 +1,72 @@
+//! Calling many URLs at once, and printing their bodies in order.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use redial_kit::{Client, ErrorKind, Response};
+
+use super::plan::Plan;
+use super::report::Report;
+use crate::adapter::Runner;
+use crate::usage::Usage;
+
+/// Says whether every call ended in 2xx and was printed.
+pub(super) fn run<M: Runner>(
+    client: Client<M>,
+    plan: Plan,
+    parallel: usize,
+    report: &Report,
+) -> Result<bool, Usage> {
+    let calls = plan.urls.len();
+    let (plan, next) = (Arc::new(plan), Arc::new(AtomicUsize::new(0)));
+    // Bounded, so that a slow reader of stdout slows the calls rather than filling memory.
+    let (sender, results) = async_channel::bounded(1);
+    for _ in 0..parallel.min(calls) {
+        let (client, plan, next, sender) =
+            (client.clone(), Arc::clone(&plan), Arc::clone(&next), sender.clone());
+        let worker = M::spawn(async move {
+            loop {
+                let index = next.fetch_add(1, Ordering::Relaxed);
+                let Some(url) = plan.urls.get(index) else { return };
+                let result = M::send(plan.request(&client, url))
+                    .await
+                    .and_then(|response| response.error_for_status());
+                if sender.send((index, result.map(Response::into_body))).await.is_err() {
+                    return;
+                }
+            }
+        });
+        if let Err(error) = worker {
+            report.line(format_args!("error: cannot run {parallel} calls at once: {error}"));
+            return Ok(false);
+        }
+    }
+    drop(sender);
+
+    let (mut waiting, mut printed, mut succeeded) = (BTreeMap::new(), 0, 0);
+    let mut stdout = io::stdout().lock();
+    while let Ok((index, result)) = results.recv_blocking() {
+        match &result {
+            Ok(_) => succeeded += 1,
+            // What the client refuses in the only request is bad usage, though only the client could tell.
+            Err(error) if calls == 1 && error.kind() == ErrorKind::Invalid => {
+                return Err(error.clone().into());
+            }
+            Err(error) => report.error(error),
+        }
+        waiting.insert(index, result.unwrap_or_default());
+        while let Some(body) = waiting.remove(&printed) {
+            printed += 1;
+            if let Err(error) = stdout.write_all(&body).and_then(|()| stdout.flush()) {
+                // A reader such as `head` leaves on purpose, and needs no message.
+                if error.kind() != io::ErrorKind::BrokenPipe {
+                    report.line(format_args!("error: cannot write to stdout: {error}"));
+                }
+                return Ok(false);
+            }
+        }
+    }
+    Ok(succeeded == calls)
+}

@@ -1,0 +1,41 @@
+//! The `redial` program: a demonstration, and an HTTP client for the shell.
+
+mod adapter;
+mod demo;
+mod fetch;
+mod policy;
+mod usage;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// HTTP calls that survive flaky servers without doing anything twice by accident.
+///
+/// With no command, it shows that against a flaky server of its own, on loopback.
+#[derive(Debug, Parser)]
+#[command(name = "redial", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Call URLs, retrying where that is safe
+    Fetch(Box<fetch::Args>),
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::try_parse().unwrap_or_else(|error| usage::redacted(error).exit());
+    let result = match cli.command {
+        None => Ok(demo::run()),
+        Some(Command::Fetch(args)) => fetch::run(&args),
+    };
+    result.unwrap_or_else(|usage| {
+        // Unlike `eprintln!`, this does not panic if stderr is closed.
+        let _ = writeln!(io::stderr(), "error: {usage}");
+        ExitCode::from(2)
+    })
+}
