@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
 
-use redial_core::failure::Failure;
+use redial_core::failure::{Failure, FailureKind};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use crate::Socket;
@@ -131,13 +131,13 @@ impl AsyncRead for Link {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let room = buffer.remaining();
-        let failure = match ready!(Pin::new(&mut self.io).poll_read(cx, buffer)) {
-            Err(error) => live_failure(error),
-            // The system reports a reset once. If a write took it, this end only looks orderly.
-            Ok(()) => match self.notes.write_failure.get() {
-                Some(failure) if buffer.remaining() == room => failure.clone(),
-                _ => return Poll::Ready(Ok(())),
-            },
+        let read = ready!(Pin::new(&mut self.io).poll_read(cx, buffer)).map_err(live_failure);
+        // The system reports a reset once. If a write took it, this end only looks like a close.
+        let failure = match (read, self.notes.write_failure.get()) {
+            (Ok(()), Some(reset)) if buffer.remaining() == room => reset.clone(),
+            (Ok(()), _) => return Poll::Ready(Ok(())),
+            (Err(failure), Some(reset)) if failure.kind() == FailureKind::Closed => reset.clone(),
+            (Err(failure), _) => failure,
         };
         Poll::Ready(Err(self.notes.read_failure.get_or_init(|| failure).clone().into()))
     }

@@ -74,6 +74,7 @@ impl Setup {
             .stall_timeout(self.stall);
         let mut builder = redial_kit::Client::builder()
             .policy(policy.build().unwrap())
+            .gzip(false)
             .tls(self.tls)
             .pool(self.pool)
             .resolver(move |name: &str| self.resolver.resolve(name));

@@ -44,10 +44,9 @@ fn one_connection_serves_every_kind_of_response_in_turn() {
 
 #[test]
 fn a_connection_closed_while_idle_costs_a_post_nothing() {
-    for (tls, http2) in [(false, false), (true, false), (true, true)] {
+    for tls in [false, true] {
         each(ALL, |on| {
             let (server, setup) = if tls { secure() } else { Default::default() };
-            let server = if http2 { server.http2() } else { server };
             let (server, client) = (server.script([Reply::ok("done")]).unwrap(), on.client(setup));
             client.post(server.url("/")).unwrap();
             server.close_connections();

@@ -112,24 +112,27 @@ fn a_body_that_falls_silent_stalls() {
 
 #[test]
 fn no_transport_decodes_a_body_or_keeps_a_cookie() {
-    each(ALL, |on| {
-        let headers = [
-            ("set-cookie", "a=1"),
-            ("set-cookie", "b=2"),
-            ("content-encoding", "br"),
-            ("content-type", "text/plain; charset=iso-8859-1"),
-        ];
-        let reply = Reply::ok(&b"caf\xe9"[..]);
-        let reply = headers.iter().fold(reply, |reply, (name, value)| reply.header(name, value));
-        let (server, client) = (Server::script([reply]).unwrap(), on.client(Setup::default()));
-        for _ in 0..2 {
-            let response = client.get(server.url("/")).unwrap();
-            assert_eq!(response.body(), &b"caf\xe9"[..]);
-            assert_eq!(response.headers().len(), 5);
-            for (name, value) in headers {
-                assert!(response.headers().get_all(name).iter().any(|found| found == value));
+    for encoding in ["gzip", "br"] {
+        each(ALL, |on| {
+            let headers = [
+                ("set-cookie", "a=1"),
+                ("set-cookie", "b=2"),
+                ("content-encoding", encoding),
+                ("content-type", "text/plain; charset=iso-8859-1"),
+            ];
+            let reply = Reply::ok(&b"caf\xe9"[..]);
+            let reply =
+                headers.iter().fold(reply, |reply, (name, value)| reply.header(name, value));
+            let (server, client) = (Server::script([reply]).unwrap(), on.client(Setup::default()));
+            for _ in 0..2 {
+                let response = client.get(server.url("/")).unwrap();
+                assert_eq!(response.body(), &b"caf\xe9"[..]);
+                assert_eq!(response.headers().len(), 5);
+                for (name, value) in headers {
+                    assert!(response.headers().get_all(name).iter().any(|found| found == value));
+                }
             }
-        }
-        assert_eq!(server.requests()[1].header("cookie"), None);
-    });
+            assert_eq!(server.requests()[1].header("cookie"), None);
+        });
+    }
 }
