@@ -47,6 +47,9 @@ fn a_fault_in_a_policy_file_is_named_by_file_and_key() {
     for (text, cause) in [
         ("atempts = 3", "atempts"),
         ("attempts = 0", "attempts"),
+        ("attempts =\u{a0}3", "U+00A0"),
+        ("attempts\u{a0}= 3", "U+00A0"),
+        ("deadline = \u{201c}5s\u{201d}", "U+201C"),
         ("attempts = -1", "attempts"),
         ("attempts = 3\n[backoff]\nbase = 500", "backoff.base"),
         ("attempts = 3\ndeadline = 5s", "line 2"),

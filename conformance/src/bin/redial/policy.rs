@@ -27,7 +27,7 @@ impl PolicyFile {
 /// Names the line and the key. toml's own message quotes the line, which in a file given by mistake may be a secret.
 fn describe(mut error: toml::de::Error, text: &str) -> String {
     error.set_input(None);
-    let message = error.to_string().lines().collect::<Vec<_>>().join(", ");
+    let mut message = error.to_string().lines().collect::<Vec<_>>().join(", ");
     // A setting that fails the policy's own checks has no place in the file, and its message names it.
     let Some(before) =
         error.span().filter(|span| span.end > 0).and_then(|span| text.get(..span.start))
@@ -35,6 +35,11 @@ fn describe(mut error: toml::de::Error, text: &str) -> String {
         return message;
     };
     let line = before.matches('\n').count();
+    // Text pasted from a page brings no-break spaces and curly quotes, which look right and are not.
+    let rest = text[before.len()..].lines().next().unwrap_or_default();
+    if let Some(stray) = rest.chars().take_while(|&c| c != '#').find(|c| !c.is_ascii()) {
+        message += &format!(" (the line holds U+{:04X}; use plain spaces and quotes)", u32::from(stray));
+    }
     let key = text
         .lines()
         .nth(line)
