@@ -1,0 +1,62 @@
+//! redial against its peers, like for like, in one run.
+//!
+//! `cargo bench --bench peers` runs every part. Name some to run only those: `instructions`,
+//! `throughput`, `memory`, `threads`, `build`. It needs Linux, `valgrind` and `taskset`.
+
+mod build;
+mod instructions;
+mod scale;
+mod throughput;
+mod work;
+
+use std::process::Command;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+fn main() -> Result {
+    let args: Vec<String> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
+    match &args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        // The parts run this program again, to measure in a process of its own.
+        ["--work", name] => work::run(name),
+        ["--serve"] => throughput::serve(),
+        ["--fetch", client, url, width] => throughput::fetch(client, url, width.parse()?),
+        ["--wait", calls] => scale::wait(calls.parse()?),
+        chosen => {
+            let parts: [(&str, fn() -> Result); 5] = [
+                ("instructions", instructions::report),
+                ("throughput", throughput::report),
+                ("memory", scale::report_memory),
+                ("threads", scale::report_threads),
+                ("build", build::report),
+            ];
+            if let Some(unknown) = chosen.iter().find(|name| parts.iter().all(|part| part.0 != **name)) {
+                return Err(format!("there is no part named {unknown}").into());
+            }
+            let mut parts = parts.iter().filter(|(name, _)| chosen.is_empty() || chosen.contains(name));
+            parts.try_for_each(|(name, report)| {
+                println!("\n## {name}\n");
+                report()
+            })
+        }
+    }
+}
+
+/// What a command prints, if it succeeds.
+fn output(command: &mut Command) -> Result<String> {
+    let program = command.get_program().to_owned();
+    let output = command.output().map_err(|error| format!("cannot run {}: {error}", program.display()))?;
+    if !output.status.success() {
+        return Err(format!("{command:?} failed: {}", String::from_utf8_lossy(&output.stderr)).into());
+    }
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+/// The numbers that a child of this program prints.
+fn numbers<const N: usize>(command: &mut Command) -> Result<[f64; N]> {
+    let numbers: Vec<f64> = output(command)?.split_whitespace().map(str::parse).collect::<std::result::Result<_, _>>()?;
+    numbers.try_into().map_err(|_| "the child printed the wrong count of numbers".into())
+}
+
+fn verdict(holds: bool) -> &'static str {
+    if holds { "holds" } else { "MISSED" }
+}
