@@ -88,7 +88,7 @@ pub(crate) fn serve() -> Result {
 pub(crate) fn fetch(client: &str, url: &str, width: usize) -> Result {
     let url: &'static str = url.to_owned().leak();
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let pool = redial_tokio::Pool::default().max_idle_per_host(width);
+    let pool = redial_tokio::Pool::default().idle_per_host(width).idle_total(width);
     match client {
         "ureq" | "ureq-with-global-timeout" => {
             let timeout = (client != "ureq").then_some(Duration::from_secs(120));
