@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use redial_core::redact;
+use http::StatusCode;
 use tempfile::NamedTempFile;
 
 use crate::driver::{Halt, Run};
@@ -18,25 +18,26 @@ const BATCH: usize = 512 * 1024;
 /// Runs the call into `path`, and gives the head of the response with the number of bytes written.
 pub(crate) async fn download(
     mut run: Run,
-    host: &'static Host,
     path: PathBuf,
     mut reporter: Reporter,
 ) -> Result<Response<u64>, Error> {
-    let message = format!("cannot write {}", redact::text(&path.to_string_lossy()));
-    let unwritable = |error: io::Error, run: &Run| {
-        Error::file(message.clone(), error, Some(run.outcome_so_far()))
-    };
-    let created = host.unblock(move || Draft::create(&path)).await.and_then(|draft| draft);
-    let mut draft = created.map_err(|error| Error::file(message.clone(), error, None))?;
+    let host = run.host();
+    let unwritable = |error, run: &Run| Error::file(&path, error, run.ending_so_far());
+    let target = path.clone();
+    let created = host.unblock(move || Draft::create(&target)).await.and_then(|draft| draft);
+    let mut draft = created.map_err(|error| unwritable(error, &run))?;
     let mut head = None;
     let outcome = loop {
         let stream = match run.advance().await {
             Halt::Stream(stream) => stream,
             Halt::Done(outcome) => break outcome,
         };
-        if stream.offset() == 0 && (head.is_none() || run.streaming_head().status().as_u16() != 206)
-        {
-            head = Some(run.streaming_head());
+        // The head that describes the file is that of the last response to start it.
+        if stream.offset() == 0 {
+            let latest = run.streaming_head();
+            if head.is_none() || latest.status() != StatusCode::PARTIAL_CONTENT {
+                head = Some(latest);
+            }
         }
         if stream.offset() < draft.length {
             draft =
@@ -76,7 +77,8 @@ impl Draft {
         // A link is written through, as by any other program, rather than replaced.
         let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         let existing = fs::metadata(&target).ok();
-        if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
+        let names_folder = path.to_string_lossy().ends_with(std::path::is_separator);
+        if names_folder || existing.as_ref().is_some_and(|existing| !existing.is_file()) {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file"));
         }
         let mut builder = tempfile::Builder::new();

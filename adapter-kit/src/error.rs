@@ -1,6 +1,7 @@
 //! The one error that a client returns.
 
 use std::error::Error as StdError;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
@@ -10,6 +11,7 @@ use http::{HeaderMap, StatusCode};
 use redial_core::Invalid;
 use redial_core::call::Outcome;
 use redial_core::failure::Failure;
+use redial_core::redact::Redactor;
 use redial_core::retry::StopReason;
 
 use crate::response::Ending;
@@ -66,7 +68,8 @@ impl Error {
         let outcome = &ending.outcome;
         let declined =
             outcome.history().next_back().is_some_and(|last| !last.may_have_taken_effect());
-        let kind = match outcome.status().map(|status| status.as_u16()) {
+        let status = response.map(|response| response.0).or(outcome.status());
+        let kind = match status.map(|status| status.as_u16()) {
             _ if outcome.refusal().is_some() => ErrorKind::Redirect,
             None => ErrorKind::Failed,
             Some(429) => ErrorKind::RateLimited,
@@ -74,7 +77,10 @@ impl Error {
             Some(401 | 403) => ErrorKind::Auth,
             Some(_) => ErrorKind::Status,
         };
-        Self::about(kind, ending, outcome, response)
+        match status.filter(|_| outcome.failure().is_some()) {
+            Some(status) => Self::about(kind, ending, &format_args!("{status}, then {outcome}"), response),
+            None => Self::about(kind, ending, outcome, response),
+        }
     }
 
     /// A call whose response could not be used.
@@ -94,13 +100,31 @@ impl Error {
         }))
     }
 
-    pub(crate) fn file(message: String, source: io::Error, outcome: Option<Outcome>) -> Self {
+    /// A request that was refused before its call began.
+    pub(crate) fn invalid(invalid: &Invalid, redactor: &Redactor) -> Self {
+        Self(Arc::new(Inner {
+            kind: ErrorKind::Invalid,
+            message: redactor.text(&invalid.to_string()),
+            outcome: None,
+            response: None,
+            source: None,
+        }))
+    }
+
+    /// A download that could not be written to `path`.
+    pub(crate) fn file(path: &Path, cause: io::Error, ending: Ending) -> Self {
+        let redactor = ending.options.redactor();
+        // Only the system's own errors are known not to quote a path.
+        let cause = match cause.raw_os_error() {
+            Some(_) => cause,
+            None => io::Error::new(cause.kind(), redactor.text(&cause.to_string())),
+        };
         Self(Arc::new(Inner {
             kind: ErrorKind::File,
-            message,
-            outcome,
+            message: format!("{ending}: cannot write {}", redactor.text(&path.to_string_lossy())),
+            outcome: Some(ending.outcome).filter(|outcome| outcome.requests() > 0),
             response: None,
-            source: Some(source.into()),
+            source: Some(cause.into()),
         }))
     }
 
@@ -152,14 +176,7 @@ impl Error {
 
 impl From<Invalid> for Error {
     fn from(invalid: Invalid) -> Self {
-        let message = invalid.to_string();
-        Self(Arc::new(Inner {
-            kind: ErrorKind::Invalid,
-            message,
-            outcome: None,
-            response: None,
-            source: None,
-        }))
+        Self::invalid(&invalid, &Redactor::default())
     }
 }
 

@@ -106,14 +106,16 @@ impl Response {
     #[cfg(feature = "json")]
     pub fn json<T: serde::de::DeserializeOwned>(&self) -> Result<T, Error> {
         self.check(self.body())?;
-        serde_json::from_slice(if self.body().is_empty() { b"null" } else { self.body() }).map_err(
-            |error| {
-                self.unusable(
-                    ErrorKind::Decode,
-                    &format_args!("the body is not the expected JSON: {error}"),
-                )
-            },
-        )
+        let body: &[u8] = if self.body().is_empty() { b"null" } else { self.body() };
+        serde_json::from_slice(body).map_err(|error| {
+            // serde quotes a string that it did not expect, and that may be a token.
+            let mut why = error.to_string();
+            if let Some((open, close)) = why.find('"').zip(why.rfind('"')) {
+                why.replace_range(open..=close, redial_core::redact::HIDDEN);
+            }
+            let why = format!("the body is not the expected JSON: {why}");
+            self.unusable(ErrorKind::Decode, &why)
+        })
     }
 
     pub(crate) fn into_conditional(self, sent: &Validators) -> Result<Conditional, Error> {

@@ -88,10 +88,9 @@ fn run<T, E, U>(
             Ok(value) => return Ok(value),
             Err(judged) => judged,
         };
-        match schedule.next(mark) {
-            Ok(Duration::ZERO) => {}
-            Ok(wait) => std::thread::sleep(wait),
-            Err(error) => return Err(error.with_last(Some(last))),
+        let wait = schedule.next(mark).map_err(|error| error.with_last(Some(last)))?;
+        if !wait.is_zero() {
+            std::thread::sleep(wait);
         }
     }
 }
@@ -122,6 +121,17 @@ impl<'a, C: Fn() -> Instant> Schedule<'a, C> {
     #[inline]
     fn retry(&mut self) -> &mut Retry {
         self.retry.get_or_insert_with(|| Retry::new(self.policy, seed(), Time::ZERO))
+    }
+
+    /// When to drop an attempt that begins now. The default limits never do, and cost nothing here.
+    #[cfg(feature = "async")]
+    #[inline]
+    fn interrupt_at(&mut self) -> Option<Instant> {
+        if self.policy.has_default_deadline() && self.policy.attempt_timeout().is_none() {
+            return None;
+        }
+        let (start, now) = (self.start?, self.now());
+        start.checked_add(self.retry().interrupt_at(now)?.since(Time::ZERO))
     }
 
     #[inline]
@@ -194,10 +204,10 @@ mod nonblocking {
         let mut schedule = Schedule::new(policy, R::now);
         let mut last = None;
         loop {
-            let limit = schedule.start.and_then(|start| {
-                let now = schedule.now();
-                start.checked_add(schedule.retry().interrupt_at(now)?.since(Time::ZERO))
-            });
+            // Only an attempt that can be interrupted needs the result before it, which may hold
+            // something that the attempt needs, such as a pool's only connection.
+            let limit = schedule.interrupt_at();
+            last = last.filter(|_| limit.is_some());
             let output = match limit {
                 None => Some(operation().await),
                 Some(at) => before(async { R::sleep_until(at).await }, operation()).await,
@@ -215,7 +225,10 @@ mod nonblocking {
                 Err(error) => return Err(error.with_last(last)),
             };
             if !wait.is_zero() {
-                R::sleep_until(R::now() + wait).await;
+                match R::now().checked_add(wait) {
+                    Some(at) => R::sleep_until(at).await,
+                    None => std::future::pending().await,
+                }
             }
         }
     }

@@ -47,15 +47,15 @@ impl Reporter {
 }
 
 type Running = Box<(Run, Reporter)>;
-type Next = Result<Result<Bytes, Outcome>, Error>;
+type End = Result<Outcome, Error>;
 
 /// What both kinds of stream are made of.
 pub(crate) struct Pieces {
     held: Bytes,
     remaining: Option<u64>,
     /// The mutex is never locked. It only makes the stream `Sync`.
-    reading: Mutex<Option<BoxFuture<'static, (Running, Next)>>>,
-    end: Option<Result<Outcome, Error>>,
+    reading: Mutex<Option<BoxFuture<'static, (Running, Bytes, Option<End>)>>>,
+    end: Option<End>,
 }
 
 impl Pieces {
@@ -81,25 +81,20 @@ impl Pieces {
     fn poll_fill(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         let reading = self.reading.get_mut().unwrap_or_else(PoisonError::into_inner);
         if let Some(future) = reading.as_mut().filter(|_| self.held.is_empty()) {
-            let (running, next) = ready!(future.as_mut().poll(cx));
-            *reading = None;
-            match next {
-                Ok(Ok(bytes)) => {
-                    self.held = bytes;
-                    *reading = Some(Box::pin(read(running)));
-                }
-                Ok(Err(outcome)) => self.end = Some(Ok(outcome)),
-                Err(error) => self.end = Some(Err(error)),
-            }
+            let running;
+            (running, self.held, self.end) = ready!(future.as_mut().poll(cx));
+            *reading = self.end.is_none().then(|| Box::pin(read(running)) as _);
         }
-        Poll::Ready(
-            self.end.as_ref().and_then(|end| end.as_ref().err()).cloned().map_or(Ok(()), Err),
-        )
+        Poll::Ready(match &self.end {
+            Some(Err(error)) => Err(error.clone()),
+            _ => Ok(()),
+        })
     }
 
     fn consume(&mut self, bytes: usize) -> Bytes {
-        self.remaining = self.remaining.map(|left| left.saturating_sub(bytes as u64));
-        self.held.split_to(bytes.min(self.held.len()))
+        let taken = self.held.split_to(bytes.min(self.held.len()));
+        self.remaining = self.remaining.map(|left| left.saturating_sub(taken.len() as u64));
+        taken
     }
 
     fn outcome(&self) -> Option<&Outcome> {
@@ -107,22 +102,32 @@ impl Pieces {
     }
 }
 
-/// The next piece or, at the end of a whole body, the call's outcome.
-async fn read(mut running: Running) -> (Running, Next) {
+/// The next piece, and the call's end if that has come.
+///
+/// A caller that knows the length never reads past it, so the call ends before its last piece is
+/// handed over. That returns the connection to the pool, and tells the observers.
+async fn read(mut running: Running) -> (Running, Bytes, Option<End>) {
     let (run, reporter) = &mut *running;
-    let next = loop {
+    let mut bytes = Bytes::new();
+    let end = loop {
         match run.advance().await {
             Halt::Stream(stream) => {
-                if let Some(piece) = run.read_piece(&stream).await {
-                    reporter.report(&piece);
-                    break Ok(Ok(piece.bytes));
+                let Some(piece) = run.read_piece(&stream).await else { continue };
+                reporter.report(&piece);
+                bytes = piece.bytes;
+                if piece.total != Some(piece.offset + bytes.len() as u64) {
+                    break None;
                 }
             }
-            Halt::Done(outcome) if outcome.is_success() => break Ok(Err(outcome)),
-            Halt::Done(outcome) => break Err(Error::ended(&run.ending(outcome), None)),
+            Halt::Done(outcome) if outcome.is_success() => break Some(Ok(outcome)),
+            Halt::Done(outcome) => break Some(Err(Error::ended(&run.ending(outcome), None))),
         }
     };
-    (running, next)
+    // With its last piece, a body that failed would pass for whole.
+    if matches!(end, Some(Err(_))) {
+        bytes.clear();
+    }
+    (running, bytes, end)
 }
 
 /// The body of a blocking client's streamed response.

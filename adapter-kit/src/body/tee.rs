@@ -31,6 +31,11 @@ impl Tee {
         lock(&self.0).copy.is_some()
     }
 
+    /// Shuts out the last attempt, which could otherwise read past the limit while its retry waits.
+    pub(super) fn stop(&self) {
+        lock(&self.0).reader += 1;
+    }
+
     /// Starts a new attempt from the first byte, and shuts out the last.
     pub(super) fn rewind(&self) -> io::Result<Cursor> {
         let mut state = lock(&self.0);
@@ -53,7 +58,7 @@ impl Source for Cursor {
         let state = &mut *lock(&self.tee.0);
         if state.reader != self.reader {
             return Poll::Ready(Err(
-                io::Error::other("a later attempt has taken the body over").into()
+                io::Error::other("the attempt has been abandoned").into()
             ));
         }
         if let Some(bytes) = state.copy.as_ref().and_then(|copy| copy.get(self.piece)) {

@@ -1,6 +1,7 @@
 //! A request's body for the length of a call: each attempt opens it anew.
 
 use std::fs::File;
+use std::future::poll_fn;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -84,7 +85,20 @@ impl Upload {
                 format!("it says {other}, but the body has {length} bytes"),
             ));
         }
-        Ok(Self { origin, length })
+        let upload = Self { origin, length };
+        if real.is_none() && length == Some(0) {
+            // No transport reads a body that is said to be empty, so none would notice that it is not.
+            let read = async {
+                let (mut body, _) = upload.open(host)?;
+                poll_fn(|cx| body.poll_chunk(cx)).await
+            };
+            return match read.await {
+                Ok(None) => Ok(Self::in_memory(Bytes::new())),
+                Ok(Some(_)) => Err(Invalid::new("Content-Length", "it says 0, but the body has more")),
+                Err(failure) => Err(Invalid::new("body", failure.to_string())),
+            };
+        }
+        Ok(upload)
     }
 
     pub(crate) fn in_memory(bytes: Bytes) -> Self {
@@ -104,6 +118,13 @@ impl Upload {
         matches!(&self.origin, Origin::Once(tee) if tee.is_intact())
     }
 
+    /// Keeps an attempt that is over from reading more of a one-shot body.
+    pub(crate) fn stop(&self) {
+        if let Origin::Once(tee) = &self.origin {
+            tee.stop();
+        }
+    }
+
     pub(crate) fn open(&self, host: &'static Host) -> Result<(Payload, Sent), Failure> {
         let unsendable =
             |error: io::Error| Failure::not_sent(FailureKind::RequestBody).with_source(error);
@@ -115,7 +136,7 @@ impl Upload {
                 if stamp(&lock(file)).map_err(unsendable)? != *first {
                     return Err(unsendable(io::Error::other(Changed)));
                 }
-                let reader = FileCursor { file: file.clone(), at: 0 };
+                let reader = FileCursor { file: file.clone(), first: *first, at: 0 };
                 Box::new(ledger.verify(Payload::from_reader_on(host, Box::new(reader), None)))
             }
             Origin::Factory(factory, ledger) => {
@@ -155,6 +176,7 @@ fn stamp(file: &File) -> io::Result<Stamp> {
 /// One attempt's place in a file that a hedge may be reading too.
 struct FileCursor {
     file: Arc<Mutex<File>>,
+    first: Stamp,
     at: u64,
 }
 
@@ -163,6 +185,10 @@ impl Read for FileCursor {
         let mut file = lock(&self.file);
         file.seek(SeekFrom::Start(self.at))?;
         let read = file.read(buffer)?;
+        // What was sent of a file that was written to meanwhile may be half old and half new.
+        if read == 0 && stamp(&file)? != self.first {
+            return Err(io::Error::other(Changed));
+        }
         self.at += read as u64;
         Ok(read)
     }

@@ -65,8 +65,8 @@ impl<A: BlockingAdapter> RequestBuilder<Blocking<A>> {
         block_on(self.into_job().send_if_modified(validators))
     }
 
-    /// Makes the call, and returns its last response at the head. A 2xx body has no cap, and is resumed
-    /// after a cut if the server can prove that it is the same; if not, reading it fails.
+    /// Makes the call, and returns its last response at the head. A 2xx body is not under the client's
+    /// cap. It is resumed after a cut if the server can prove that it is the same; if not, reading it fails.
     pub fn stream(self) -> Result<Response<BodyReader>, Error> {
         Ok(block_on(self.into_job().stream())?.map(BodyReader))
     }

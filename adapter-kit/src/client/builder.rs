@@ -6,11 +6,10 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{ACCEPT, USER_AGENT};
+use http::header::{ACCEPT, CONTENT_LENGTH, TRANSFER_ENCODING, USER_AGENT};
 use http::{HeaderMap, HeaderValue};
 use redial_core::Invalid;
 use redial_core::call::{Engine, Observer, Options, OptionsBuilder};
-use redial_core::origin::parse_url;
 use redial_core::protect::{Hedge, Protection};
 use redial_core::proxy::Proxies;
 use redial_core::redact::Redactor;
@@ -18,7 +17,7 @@ use redial_core::redirect::Redirects;
 use redial_core::retry::{IDEMPOTENCY_KEY, Policy};
 
 use super::middleware::{Hooks, Layered, Middleware};
-use super::{Client, Mode, Normalizer, Outgoing, Shared, headers};
+use super::{Client, Mode, Normalizer, Outgoing, Shared, headers, target};
 use crate::{AsyncTransport, Auth, Error, Network, Pool, Resolver, Tls};
 
 /// Builds a [`Client`]. A bad setting, or two that conflict, fail at [`build`](Self::build).
@@ -296,15 +295,13 @@ impl<M: Mode> ClientBuilder<M> {
             }
         };
 
-        let base = self.base.map(|url| parse_url(&url, None)).transpose();
-        let base = base.map_err(|invalid| Invalid::new("base_url", invalid.reason().to_owned()))?;
+        let base = self.base.as_deref().map(target::parse_base).transpose()?;
         let mut headers = self.headers?;
-        if headers.contains_key(IDEMPOTENCY_KEY) {
-            return Err(Invalid::new(
-                "header idempotency-key",
-                "one key cannot serve every request",
-            )
-            .into());
+        for name in [IDEMPOTENCY_KEY, CONTENT_LENGTH, TRANSFER_ENCODING] {
+            if headers.contains_key(&name) {
+                let why = "one value cannot serve every request";
+                return Err(Invalid::new(format!("header {name}"), why).into());
+            }
         }
         if self.auth.is_some() {
             let userinfo = base

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use http::header::CONTENT_LENGTH;
+use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{Extensions, HeaderMap, HeaderValue, Method, Request};
 use redial_core::Invalid;
 use redial_core::auth::Credentials;
 use redial_core::call::{Options, OptionsBuilder, Plan, ResponseBody};
 use redial_core::retry::{IDEMPOTENCY_KEY, Policy, PolicyBuilder};
+use redial_core::transfer::Cap;
 
 use super::target::Target;
 use super::{Shared, headers};
@@ -28,10 +29,14 @@ pub(super) struct Draft {
     pub(super) overrides: Option<Box<Overrides>>,
     pub(super) idempotent: Option<bool>,
     pub(super) wants_key: bool,
-    pub(super) auth: Option<Auth>,
+    pub(super) login: Option<Login>,
+    pub(super) stream_cap: Option<Cap>,
     pub(super) cancel: Option<Cancel>,
     pub(super) reporter: Reporter,
 }
+
+/// Gives a request's own credentials, once its origin is known.
+pub(super) type Login = Box<dyn FnOnce(&str) -> Result<Auth, Invalid> + Send>;
 
 /// One request's changes to its client's options.
 pub(super) struct Overrides {
@@ -75,7 +80,8 @@ impl Draft {
             overrides: None,
             idempotent: None,
             wants_key: false,
-            auth: None,
+            login: None,
+            stream_cap: None,
             cancel: None,
             reporter: Reporter::default(),
         }
@@ -83,15 +89,16 @@ impl Draft {
 
     pub(super) async fn start(
         self,
-        client: Arc<Shared>,
+        client: &Arc<Shared>,
         response_body: ResponseBody,
     ) -> Result<Run, Invalid> {
         let target = self.target.resolve(client.base.as_ref())?;
         let userinfo =
             target.with_userinfo.as_ref().map(Credentials::from_userinfo).transpose()?.flatten();
-        let own_auth = match (self.auth, userinfo) {
+        let own_auth = match (self.login, userinfo) {
             (Some(_), Some(_)) => return Err(Invalid::new("auth", "the URL has a user name too")),
-            (auth, userinfo) => auth.or(userinfo.map(Auth::from_credentials)),
+            (Some(login), None) => Some(login(&target.uri.to_string())?),
+            (None, userinfo) => userinfo.map(Auth::from_credentials),
         };
         let mut options = self
             .overrides
@@ -105,14 +112,18 @@ impl Draft {
             (self.method, target.uri, self.headers, self.extensions);
         let declared = declared_length(&mut head.headers)?;
         if let Some(content_type) =
-            self.content_type.filter(|_| !head.headers.contains_key(http::header::CONTENT_TYPE))
+            self.content_type.filter(|_| !head.headers.contains_key(CONTENT_TYPE))
         {
             headers::set(
                 &mut head.headers,
-                (http::header::CONTENT_TYPE, HeaderValue::from_static(content_type)),
+                (CONTENT_TYPE, HeaderValue::from_static(content_type)),
             )?;
         }
-        client.complete_headers(&mut head.headers, response_body == ResponseBody::Buffered)?;
+        let replaces_default = own_auth.is_some() && !head.headers.contains_key(AUTHORIZATION);
+        client.complete_headers(&mut head, response_body == ResponseBody::Buffered)?;
+        if replaces_default {
+            head.headers.remove(AUTHORIZATION);
+        }
         let wants_key =
             self.wants_key || (client.generates_keys && !options.policy().is_idempotent(&head));
         if wants_key && !head.headers.contains_key(IDEMPOTENCY_KEY) {
@@ -142,7 +153,9 @@ impl Draft {
         let call = client.engine.call(head, &options, plan, now)?;
         let (auth, span) =
             (own_auth.or_else(|| client.auth.clone()), Span::of(&call, route.as_deref()));
-        Ok(Run::new(client, call, upload, auth, self.cancel, span, now))
+        let mut run = Run::new(client.clone(), call, upload, auth, self.cancel, span, now);
+        run.stream_cap = self.stream_cap;
+        Ok(run)
     }
 }
 

@@ -9,8 +9,9 @@ pub(super) fn parse(
     value: impl TryInto<HeaderValue>,
 ) -> Result<(HeaderName, HeaderValue), Invalid> {
     let name = HeaderName::try_from(name).map_err(|_| {
-        // A whole `Name: value` line given as the name must not show its value.
-        let shown = redact::text(name.split_inclusive([':', '=']).next().unwrap_or_default());
+        // A value that was given as the name, or with it, must not show.
+        let is_wrong = |c: char| HeaderName::try_from(&*c.encode_utf8(&mut [0; 4])).is_err();
+        let shown = redact::text(name.split_inclusive(is_wrong).next().unwrap_or_default());
         Invalid::new(
             format!("header name `{shown}`"),
             "it must be letters, digits and hyphens, without spaces or a colon",
@@ -22,9 +23,14 @@ pub(super) fn parse(
             "its value holds a line break or another control character",
         )
     })?;
-    if matches!(name, AUTHORIZATION | PROXY_AUTHORIZATION | COOKIE) {
-        value.set_sensitive(true);
+    let sensitive =
+        value.is_sensitive() || matches!(name, AUTHORIZATION | PROXY_AUTHORIZATION | COOKIE);
+    // Spaces around a value are no part of it, and HTTP/2 forbids them.
+    let trimmed = value.as_bytes().trim_ascii();
+    if trimmed.len() < value.len() {
+        value = HeaderValue::from_bytes(trimmed).unwrap_or(value);
     }
+    value.set_sensitive(sensitive);
     Ok((name, value))
 }
 

@@ -17,6 +17,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use http::header::{ACCEPT_ENCODING, RANGE};
+use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Request};
 use redial_core::Invalid;
 use redial_core::call::{Engine, Options};
@@ -66,14 +67,12 @@ pub(crate) struct Shared {
 
 impl Shared {
     /// Adds the default headers that a request lacks.
-    pub(crate) fn complete_headers(
-        &self,
-        headers: &mut HeaderMap,
-        buffered: bool,
-    ) -> Result<(), Invalid> {
+    pub(crate) fn complete_headers(&self, head: &mut Parts, buffered: bool) -> Result<(), Invalid> {
+        let headers = &mut head.headers;
         headers::fill(headers, &self.headers)?;
-        // A range of a compressed body cannot be decoded.
+        // A range of a compressed body cannot be decoded, and a HEAD should learn the plain length.
         if buffered
+            && head.method != Method::HEAD
             && self.decodes_gzip
             && !headers.contains_key(ACCEPT_ENCODING)
             && !headers.contains_key(RANGE)

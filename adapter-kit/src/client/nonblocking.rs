@@ -65,8 +65,8 @@ impl<R: Runtime> RequestBuilder<Async<R>> {
         Box::pin(self.into_job().send_if_modified(validators)).await
     }
 
-    /// Makes the call, and yields its last response at the head. A 2xx body has no cap, and is resumed
-    /// after a cut if the server can prove that it is the same; if not, reading it fails.
+    /// Makes the call, and yields its last response at the head. A 2xx body is not under the client's
+    /// cap. It is resumed after a cut if the server can prove that it is the same; if not, reading it fails.
     pub async fn stream(self) -> Result<Response<BodyStream>, Error> {
         Ok(Box::pin(self.into_job().stream()).await?.map(BodyStream))
     }

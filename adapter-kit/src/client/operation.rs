@@ -54,6 +54,8 @@ impl<M> Operation<M> {
         loop {
             match alarm.step(&mut call, host.now()).await {
                 Step::Send(attempt) => {
+                    // It may hold something that the attempt needs, such as a pool's only connection.
+                    last = last.filter(|_| attempt.expires().is_some());
                     match within(&attempt, operation(), &mut alarm).await.map(&mut judge) {
                         Ok(Ok(value)) => {
                             call.on_result(attempt.id(), Mark::Done, host.now());

@@ -8,13 +8,16 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderValue};
 use redial_core::Invalid;
 use redial_core::call::{OptionsBuilder, ResponseBody};
+use redial_core::redact::Secret;
 use redial_core::redirect::Redirects;
 use redial_core::retry::{IDEMPOTENCY_KEY, Policy, PolicyBuilder};
+use redial_core::transfer::Cap;
 use redial_core::transfer::conditional::Validators;
 
 use super::draft::{Draft, Overrides};
 use super::{Client, Mode, Shared, headers};
-use crate::stream::Pieces;
+use crate::driver::Run;
+use crate::stream::{Pieces, Reporter};
 use crate::{Auth, Body, Cancel, Conditional, Error, Progress, Response, download};
 
 /// One request. The first mistake in it is kept, and is returned when it is sent.
@@ -115,7 +118,21 @@ impl<M: Mode> RequestBuilder<M> {
 
     /// Credentials in place of the client's.
     pub fn auth(self, auth: Auth) -> Self {
-        self.edit(|draft| draft.auth = Some(auth))
+        self.edit(|draft| draft.login = Some(Box::new(|_| Ok(auth))))
+    }
+
+    /// A bearer token for this request's origin, in place of the client's credentials.
+    pub fn bearer_auth(self, token: impl Into<Secret>) -> Self {
+        let token = token.into();
+        let login = move |origin: &str| Auth::bearer(origin, token.expose());
+        self.edit(|draft| draft.login = Some(Box::new(login)))
+    }
+
+    /// A user name and password for this request's origin, in place of the client's credentials.
+    pub fn basic_auth(self, user: impl Into<String>, password: impl Into<Secret>) -> Self {
+        let (user, password) = (user.into(), password.into());
+        let login = move |origin: &str| Auth::basic(origin, &user, password.expose());
+        self.edit(|draft| draft.login = Some(Box::new(login)))
     }
 }
 
@@ -200,9 +217,11 @@ impl<M: Mode> RequestBuilder<M> {
         self.option(|options| options.redirects(redirects))
     }
 
-    /// A cap on the buffered body in place of the client's.
+    /// A cap on the response's body in place of the client's. Unlike the client's, it holds for a
+    /// stream or a download too.
     pub fn max_body(self, bytes: usize) -> Self {
         self.option(|options| options.max_body(bytes))
+            .edit(|draft| draft.stream_cap = Some(Cap::new(bytes)))
     }
 
     /// Puts the call under the guards for this key, instead of those for its origin.
@@ -221,6 +240,7 @@ impl<M: Mode> RequestBuilder<M> {
     }
 
     /// Is told how much of a download or a streamed response has arrived, as each piece does.
+    /// A call that buffers its response refuses it.
     pub fn on_progress(self, callback: impl FnMut(&Progress) + Send + 'static) -> Self {
         self.edit(|draft| draft.reporter.0 = Some(Box::new(callback)))
     }
@@ -242,8 +262,10 @@ pub(super) struct Job {
 
 impl Job {
     pub(super) async fn send(self) -> Result<Response, Error> {
-        let mut run = self.draft?.start(self.client, ResponseBody::Buffered).await?;
-        run.buffered().await
+        match self.start(ResponseBody::Buffered).await? {
+            (mut run, Reporter(None)) => run.buffered().await,
+            _ => Err(Invalid::new("on_progress", "only a stream or a download reports it").into()),
+        }
     }
 
     pub(super) async fn send_if_modified(
@@ -255,20 +277,19 @@ impl Job {
     }
 
     pub(super) async fn stream(self) -> Result<Response<Pieces>, Error> {
-        let mut draft = self.draft?;
-        let reporter = std::mem::take(&mut draft.reporter);
-        Pieces::open(draft.start(self.client, ResponseBody::Streamed).await?, reporter).await
+        let (run, reporter) = self.start(ResponseBody::Streamed).await?;
+        Pieces::open(run, reporter).await
     }
 
     pub(super) async fn download(self, path: PathBuf) -> Result<Response<u64>, Error> {
-        let (mut draft, host) = (self.draft?, self.client.host);
+        let (run, reporter) = self.start(ResponseBody::Downloaded).await?;
+        download::download(run, path, reporter).await
+    }
+
+    async fn start(self, body: ResponseBody) -> Result<(Run, Reporter), Error> {
+        let refused = |invalid| Error::invalid(&invalid, self.client.options.redactor());
+        let mut draft = self.draft.map_err(refused)?;
         let reporter = std::mem::take(&mut draft.reporter);
-        download::download(
-            draft.start(self.client, ResponseBody::Downloaded).await?,
-            host,
-            path,
-            reporter,
-        )
-        .await
+        Ok((draft.start(&self.client, body).await.map_err(refused)?, reporter))
     }
 }

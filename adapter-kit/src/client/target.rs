@@ -1,5 +1,7 @@
 //! From a template, its parameters, a query and a base to the URL that is called.
 
+use std::borrow::Cow;
+
 use http::Uri;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use redial_core::origin::{MAX_URL_LEN, parse_url, wire_uri};
@@ -53,9 +55,10 @@ impl Target {
             Address::Uri(uri) => fill(uri.to_string(), &self.params)?,
             Address::Template(text) => fill(text, &self.params)?,
         };
-        let mut url = match base.filter(|_| !has_scheme(&text)) {
+        let mut url = match base {
+            _ if has_scheme(&text) => parse_url(&text, None)?,
             Some(base) => under(base, &text)?,
-            None => parse_url(&text, None)?,
+            None => return Err(Invalid::new("URL", "it must start with http:// or https://")),
         };
         if !self.query.is_empty() {
             url.query_pairs_mut().extend_pairs(&self.query);
@@ -64,6 +67,15 @@ impl Target {
         let has_userinfo = !url.username().is_empty() || url.password().is_some();
         Ok(Resolved { uri, with_userinfo: has_userinfo.then_some(url), template })
     }
+}
+
+/// Checks a client's base URL.
+pub(super) fn parse_base(text: &str) -> Result<Url, Invalid> {
+    let url = parse_url(text, None).map_err(|why| Invalid::new("base_url", why.reason().to_owned()))?;
+    // Whatever `fill` objects to here, it is a placeholder.
+    fill(text.trim().into(), &[])
+        .map_err(|_| Invalid::new("base_url", "only a request's own path can have parameters"))?;
+    Ok(url)
 }
 
 fn is_ready(uri: &Uri) -> bool {
@@ -77,8 +89,8 @@ fn is_ready(uri: &Uri) -> bool {
 }
 
 fn has_scheme(text: &str) -> bool {
-    text.split_once("://")
-        .is_some_and(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+    let is_scheme = |byte: u8| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte);
+    text.split_once("://").is_some_and(|(scheme, _)| scheme.bytes().all(is_scheme))
 }
 
 /// Puts a path under the base's, with or without slashes between them, and keeps both queries.
@@ -103,36 +115,39 @@ fn fill(text: String, params: &[(String, String)]) -> Result<(String, Option<Str
     if params.is_empty() && !text.contains('{') {
         return Ok((text, None));
     }
+    within_limit(&text)?;
     let (before_query, query) = text.split_at(text.find(['?', '#']).unwrap_or(text.len()));
-    let authority =
-        before_query.find("://").filter(|_| has_scheme(before_query)).map(|at| at + "://".len());
+    // A URL parser reads a backslash as a slash, and drops tabs and line breaks.
+    let before_query = before_query.replace('\\', "/").replace(['\t', '\n', '\r'], "");
+    let authority = before_query.find("://").filter(|_| has_scheme(&text)).map(|at| at + "://".len());
     let path_at = authority
         .map_or(0, |at| before_query[at..].find('/').map_or(before_query.len(), |path| at + path));
     let (origin, path) = before_query.split_at(path_at);
-    let host = origin.rsplit('@').next().unwrap_or_default();
-    if let Some((_, name, _)) = placeholder(host) {
+    if authority == Some(path_at) {
+        // The parser would take the first segment, and so perhaps a parameter, for the host.
+        return Err(Invalid::new("URL", "it has no host"));
+    }
+    if let Some((_, name, _)) = placeholder(origin.rsplit('@').next().unwrap_or_default()) {
         return Err(refused(name, "only the path can have parameters"));
     }
-    let mut used = Vec::new();
-    let segments: Vec<_> = path
-        .split('/')
-        .map(|segment| fill_segment(segment, params, &mut used))
-        .collect::<Result<_, _>>()?;
+    let (mut filled, mut used) = (origin.to_owned(), Vec::new());
+    for (index, segment) in path.split('/').enumerate() {
+        filled.push_str(if index == 0 { "" } else { "/" });
+        fill_segment(&mut filled, segment, params, &mut used)?;
+    }
     if let Some((name, _)) = params.iter().find(|(name, _)| !used.contains(&name.as_str())) {
         return Err(refused(name, "the path has no such placeholder"));
     }
-    Ok((
-        format!("{origin}{}{query}", segments.join("/")),
-        (!used.is_empty()).then(|| path.to_owned()),
-    ))
+    Ok((filled + query, (!used.is_empty()).then(|| path.to_owned())))
 }
 
 fn fill_segment<'a>(
+    filled: &mut String,
     mut rest: &'a str,
     params: &[(String, String)],
     used: &mut Vec<&'a str>,
-) -> Result<String, Invalid> {
-    let (mut filled, mut last) = (String::new(), None);
+) -> Result<(), Invalid> {
+    let (start, mut last) = (filled.len(), None);
     while let Some((before, name, after)) = placeholder(rest) {
         let (_, value) = params
             .iter()
@@ -140,17 +155,22 @@ fn fill_segment<'a>(
             .ok_or_else(|| refused(name, "it has no value"))?;
         filled.push_str(before);
         filled.extend(utf8_percent_encode(value, RESERVED));
+        within_limit(filled)?;
         used.push(name);
         (rest, last) = (after, Some(name));
     }
     filled.push_str(rest);
+    let Some(name) = last else { return Ok(()) };
     // No encoding keeps these as one segment: parsers read `%2e%2e` as `..` too.
-    match (last, &*percent_decode_str(&filled).collect::<Vec<_>>()) {
-        (Some(name), b"" | b"." | b"..") => {
-            Err(refused(name, "a segment cannot be empty, `.` or `..`"))
-        }
-        _ => Ok(filled),
+    match &*Cow::from(percent_decode_str(&filled[start..])) {
+        b"" | b"." | b".." => Err(refused(name, "a segment cannot be empty, `.` or `..`")),
+        _ => Ok(()),
     }
+}
+
+/// Refuses an overlong text with the parser's own error, before more work goes into it.
+fn within_limit(text: &str) -> Result<(), Invalid> {
+    if text.len() > MAX_URL_LEN { parse_url(text, None).map(drop) } else { Ok(()) }
 }
 
 /// Splits around the first `{name}`. Braces around anything else are ordinary text.

@@ -40,7 +40,7 @@ impl Fetcher {
             Options::builder().policy(policy).redirects(Redirects::none()).max_body(max_body);
         let options = options.redactor(client.options.redactor().clone()).build()?;
         let (mut head, body) = request.into_parts();
-        client.complete_headers(&mut head.headers, true)?;
+        client.complete_headers(&mut head, true)?;
         let (plan, now) = (
             Plan::new().idempotent(idempotent).response_body(ResponseBody::Buffered),
             client.host.now(),

@@ -88,7 +88,10 @@ impl Run {
                 self.current =
                     Some(Incoming::new(id, response, exchange, self.client.decodes_gzip));
             }
-            Err(failure) => self.call.on_failure(id, failure, now),
+            Err(failure) => {
+                self.upload.stop();
+                self.call.on_failure(id, failure, now);
+            }
         }
     }
 

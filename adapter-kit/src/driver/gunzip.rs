@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use bytes::{Buf, Bytes};
 use flate2::write::MultiGzDecoder;
-use http::header::CONTENT_ENCODING;
-use http::{Response, StatusCode};
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING};
+use http::{Response, StatusCode, Version};
 use redial_core::failure::{Failure, FailureKind};
 
 use crate::payload::CHUNK;
@@ -14,6 +14,8 @@ pub(super) struct Gunzip {
     decoder: MultiGzDecoder<Vec<u8>>,
     input: Bytes,
     fed: bool,
+    /// Whether only the closing of the connection ends the body, so that a cut looks like an end.
+    unframed: bool,
 }
 
 impl Gunzip {
@@ -23,12 +25,15 @@ impl Gunzip {
         let encoding = encodings.next()?.as_bytes().trim_ascii();
         let gzip =
             encoding.eq_ignore_ascii_case(b"gzip") || encoding.eq_ignore_ascii_case(b"x-gzip");
+        let unframed = response.version() < Version::HTTP_2
+            && ![CONTENT_LENGTH, TRANSFER_ENCODING].iter().any(|name| response.headers().contains_key(name));
         (gzip && encodings.next().is_none() && response.status() != StatusCode::PARTIAL_CONTENT)
             .then(|| {
                 Box::new(Self {
                     decoder: MultiGzDecoder::new(Vec::new()),
                     input: Bytes::new(),
                     fed: false,
+                    unframed,
                 })
             })
     }
@@ -49,10 +54,11 @@ impl Gunzip {
         Ok(self.output())
     }
 
-    /// The last piece, once the checksum has been seen to match. A HEAD's empty body has none.
+    /// The last piece, once the checksum has been seen to match. An empty body has none.
     pub(super) fn finish(&mut self) -> Result<Option<Bytes>, Failure> {
         if std::mem::take(&mut self.fed) {
-            self.decoder.try_finish().map_err(malformed)?;
+            let kind = if self.unframed { FailureKind::BodyCut } else { FailureKind::Malformed };
+            self.decoder.try_finish().map_err(|error| malformed(error).with_kind(kind))?;
         }
         Ok(self.output())
     }

@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::mem;
 use std::task::Poll;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use http::Response;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_LOCATION, LOCATION, SET_COOKIE};
 use redial_core::call::AttemptId;
@@ -16,6 +16,9 @@ use super::Alarm;
 use super::gunzip::Gunzip;
 use crate::payload::{Chunk, Source};
 use crate::{Exchange, Payload};
+
+/// How much memory a declared length can claim before the bytes arrive.
+const MOST_RESERVED: usize = 16 * 1024 * 1024;
 
 pub(super) struct Incoming {
     pub(super) id: AttemptId,
@@ -35,6 +38,8 @@ impl Incoming {
         exchange: Exchange,
         decodes: bool,
     ) -> Self {
+        // The headers of an answer to a HEAD, or of a 304, describe a body that is not there.
+        let decodes = decodes && response.body().length() != Some(0);
         let gunzip = decodes.then(|| Gunzip::for_response(&response)).flatten();
         let (head, raw) = response.into_parts();
         Self {
@@ -77,20 +82,30 @@ impl Incoming {
         let check = |length: u64| cap.map_or(Ok(()), |cap| cap.check(length));
         let declared = self.raw.length().filter(|_| self.gunzip.is_none());
         check(declared.unwrap_or(0).saturating_add(self.held.len() as u64))?;
-        while self.held.len() < enough
-            && let Some(piece) = self.read(expires, alarm).await?
-        {
-            check((self.held.len() + piece.len()) as u64)?;
-            self.held = if self.held.is_empty() {
-                piece
-            } else {
-                // The only handle to its buffer converts back and forth without a copy.
-                let mut all = BytesMut::from(mem::take(&mut self.held));
+        // A body that comes in one piece is never copied.
+        let mut all = Vec::new();
+        let filled = async {
+            while self.held.len().max(all.len()) < enough
+                && let Some(piece) = self.read(expires, alarm).await?
+            {
+                check((self.held.len() + all.len() + piece.len()) as u64)?;
+                if self.held.is_empty() && all.is_empty() {
+                    self.held = piece;
+                    continue;
+                }
+                if all.is_empty() {
+                    all.reserve(declared.unwrap_or(0).min(enough.min(MOST_RESERVED) as u64) as usize);
+                    all.extend_from_slice(&mem::take(&mut self.held));
+                }
                 all.extend_from_slice(&piece);
-                all.freeze()
-            };
+            }
+            Ok(())
+        };
+        let filled = filled.await;
+        if !all.is_empty() {
+            self.held = all.into();
         }
-        Ok(())
+        filled
     }
 
     async fn read(&mut self, expires: Option<Time>, alarm: &mut Alarm) -> Chunk {

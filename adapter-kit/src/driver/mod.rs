@@ -13,7 +13,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use redial_core::call::{Call, Discard, Outcome, Read, Step, Stream};
+use redial_core::failure::FailureKind;
 use redial_core::time::Now;
+use redial_core::transfer::Cap;
 
 pub(crate) use self::alarm::Alarm;
 pub(crate) use self::fetcher::Fetcher;
@@ -21,6 +23,7 @@ use self::flight::Flight;
 use self::incoming::Incoming;
 use crate::body::Upload;
 use crate::client::Shared;
+use crate::host::Host;
 use crate::observe::Span;
 use crate::response::Ending;
 use crate::{Auth, Cancel, Error, Response};
@@ -40,6 +43,8 @@ pub(crate) struct Run {
     current: Option<Incoming>,
     /// The last response that was discarded, which is the result if its retry is refused.
     discarded: Option<Box<Incoming>>,
+    /// The caller's cap on a streamed body.
+    pub(crate) stream_cap: Option<Cap>,
 }
 
 /// Where a run stops for its caller.
@@ -77,6 +82,7 @@ impl Run {
             flights: Vec::new(),
             current: None,
             discarded: None,
+            stream_cap: None,
         }
     }
 
@@ -134,7 +140,11 @@ impl Run {
                 self.call.on_end(read.id(), self.now);
             }
             Err(failure) => {
-                self.current = None;
+                // An error page that is over the cap must not hide its status and headers.
+                let is_wanted = failure.kind() == FailureKind::BodyTooLarge
+                    && incoming.head.status().as_u16() >= 400;
+                incoming.hang_up();
+                self.discarded = self.current.take().filter(|_| is_wanted).map(Box::new);
                 self.call.on_failure(read.id(), failure, self.now);
             }
         }
@@ -142,6 +152,7 @@ impl Run {
 
     async fn discard(&mut self, discard: &Discard) {
         self.flights.retain(|flight| flight.id != discard.id());
+        self.upload.stop();
         let incoming = self.current.take_if(|incoming| incoming.id == discard.id());
         if let Some((mut incoming, (cap, until))) = incoming.zip(discard.drain()) {
             // A body that is too long, too slow or broken only costs its connection.
@@ -155,10 +166,7 @@ impl Run {
     /// The head of the response that is being streamed.
     pub(crate) fn streaming_head(&self) -> Response<()> {
         let head = self.current.as_ref().map(|incoming| incoming.present(incoming.head.clone()));
-        Response {
-            inner: head.unwrap_or_default(),
-            ending: self.ending(self.call.outcome_so_far()),
-        }
+        Response { inner: head.unwrap_or_default(), ending: self.ending_so_far() }
     }
 
     /// Reads the piece that `stream` asks for. Without one, advance to learn what follows.
@@ -167,7 +175,13 @@ impl Run {
             self.call.cancel(self.now);
             return None;
         };
-        let next = incoming.next(stream.expires(), &mut self.alarm).await;
+        let check = |length| self.stream_cap.map_or(Ok(()), |cap| cap.check(length));
+        let next = async {
+            check(stream.total().unwrap_or(0))?;
+            let piece = incoming.next(stream.expires(), &mut self.alarm).await?;
+            check(stream.offset() + piece.as_ref().map_or(0, Bytes::len) as u64).map(|()| piece)
+        };
+        let next = next.await;
         let (id, now) = (stream.id(), self.tick());
         self.span.clone().within(|| {
             match next {
@@ -195,7 +209,8 @@ impl Run {
 
     /// The buffered response that an outcome names, or the error that it amounts to.
     pub(crate) fn conclude(&mut self, outcome: Outcome) -> Result<Response, Error> {
-        let is_named = |incoming: &Incoming| Some(incoming.id) == outcome.response();
+        let over_cap = outcome.failure().is_some_and(|it| it.kind() == FailureKind::BodyTooLarge);
+        let is_named = |incoming: &Incoming| over_cap || Some(incoming.id) == outcome.response();
         let incoming = self
             .current
             .take()
@@ -203,7 +218,7 @@ impl Run {
             .or_else(|| self.discarded.take().map(|kept| *kept).filter(is_named));
         let ending = self.ending(outcome);
         match incoming {
-            Some(incoming) if incoming.is_whole() && ending.outcome.refusal().is_none() => {
+            Some(incoming) if incoming.is_whole() && !over_cap && ending.outcome.refusal().is_none() => {
                 Ok(Response { inner: incoming.into_response(), ending })
             }
             Some(incoming) => {
@@ -227,7 +242,11 @@ impl Run {
         }
     }
 
-    pub(crate) fn outcome_so_far(&self) -> Outcome {
-        self.call.outcome_so_far()
+    pub(crate) fn ending_so_far(&self) -> Ending {
+        self.ending(self.call.outcome_so_far())
+    }
+
+    pub(crate) fn host(&self) -> &'static Host {
+        self.client.host
     }
 }

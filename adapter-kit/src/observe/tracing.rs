@@ -2,6 +2,7 @@
 
 use redial_core::call::{Call, Event, EventKind, Observer, Outcome};
 use redial_core::origin::Origin;
+use redial_core::retry::StopReason;
 use tracing::field::Empty;
 use tracing::instrument::{Instrument, Instrumented};
 
@@ -168,7 +169,9 @@ impl Span {
             return;
         }
         let status = outcome.status();
-        let error = error_type(&status, outcome.failure());
+        // A refused redirect, or a 2xx that the classifier rejected, has no error status.
+        let stop = Some(outcome.stop_reason()).filter(|stop| *stop != StopReason::Answered);
+        let error = error_type(&status, outcome.failure()).or(stop.map(StopReason::label));
         self.0.record(
             "http.request.resend_count",
             outcome.requests().checked_sub(1).filter(|resent| *resent > 0),
