@@ -78,7 +78,9 @@ impl Error {
             Some(_) => ErrorKind::Status,
         };
         match status.filter(|_| outcome.failure().is_some()) {
-            Some(status) => Self::about(kind, ending, &format_args!("{status}, then {outcome}"), response),
+            Some(status) => {
+                Self::about(kind, ending, &format_args!("{status}, then {outcome}"), response)
+            }
             None => Self::about(kind, ending, outcome, response),
         }
     }

@@ -57,9 +57,7 @@ impl Source for Cursor {
     fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Chunk> {
         let state = &mut *lock(&self.tee.0);
         if state.reader != self.reader {
-            return Poll::Ready(Err(
-                io::Error::other("the attempt has been abandoned").into()
-            ));
+            return Poll::Ready(Err(io::Error::other("the attempt has been abandoned").into()));
         }
         if let Some(bytes) = state.copy.as_ref().and_then(|copy| copy.get(self.piece)) {
             self.piece += 1;

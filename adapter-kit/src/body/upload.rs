@@ -94,7 +94,9 @@ impl Upload {
             };
             return match read.await {
                 Ok(None) => Ok(Self::in_memory(Bytes::new())),
-                Ok(Some(_)) => Err(Invalid::new("Content-Length", "it says 0, but the body has more")),
+                Ok(Some(_)) => {
+                    Err(Invalid::new("Content-Length", "it says 0, but the body has more"))
+                }
                 Err(failure) => Err(Invalid::new("body", failure.to_string())),
             };
         }

@@ -71,7 +71,8 @@ impl Target {
 
 /// Checks a client's base URL.
 pub(super) fn parse_base(text: &str) -> Result<Url, Invalid> {
-    let url = parse_url(text, None).map_err(|why| Invalid::new("base_url", why.reason().to_owned()))?;
+    let url =
+        parse_url(text, None).map_err(|why| Invalid::new("base_url", why.reason().to_owned()))?;
     // Whatever `fill` objects to here, it is a placeholder.
     fill(text.trim().into(), &[])
         .map_err(|_| Invalid::new("base_url", "only a request's own path can have parameters"))?;
@@ -119,7 +120,8 @@ fn fill(text: String, params: &[(String, String)]) -> Result<(String, Option<Str
     let (before_query, query) = text.split_at(text.find(['?', '#']).unwrap_or(text.len()));
     // A URL parser reads a backslash as a slash, and drops tabs and line breaks.
     let before_query = before_query.replace('\\', "/").replace(['\t', '\n', '\r'], "");
-    let authority = before_query.find("://").filter(|_| has_scheme(&text)).map(|at| at + "://".len());
+    let authority =
+        before_query.find("://").filter(|_| has_scheme(&text)).map(|at| at + "://".len());
     let path_at = authority
         .map_or(0, |at| before_query[at..].find('/').map_or(before_query.len(), |path| at + path));
     let (origin, path) = before_query.split_at(path_at);

@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::task::{Context, Poll, ready};
 
-use http::{Request, Response};
+use http::{Method, Request, Response, StatusCode};
 use redial_core::call::{Attempt, AttemptId};
 use redial_core::failure::{Delivery, Failure};
 use redial_core::time::Time;
@@ -85,8 +85,11 @@ impl Run {
         match arrival {
             Ok(response) => {
                 self.call.on_response(id, &response, now);
-                self.current =
-                    Some(Incoming::new(id, response, exchange, self.client.decodes_gzip));
+                // These have headers that describe a body, but no body to decode.
+                let bodiless = self.call.request().method == Method::HEAD
+                    || response.status() == StatusCode::NOT_MODIFIED;
+                let decodes = self.client.decodes_gzip && !bodiless;
+                self.current = Some(Incoming::new(id, response, exchange, decodes));
             }
             Err(failure) => {
                 self.upload.stop();

@@ -26,7 +26,9 @@ impl Gunzip {
         let gzip =
             encoding.eq_ignore_ascii_case(b"gzip") || encoding.eq_ignore_ascii_case(b"x-gzip");
         let unframed = response.version() < Version::HTTP_2
-            && ![CONTENT_LENGTH, TRANSFER_ENCODING].iter().any(|name| response.headers().contains_key(name));
+            && ![CONTENT_LENGTH, TRANSFER_ENCODING]
+                .iter()
+                .any(|name| response.headers().contains_key(name));
         (gzip && encodings.next().is_none() && response.status() != StatusCode::PARTIAL_CONTENT)
             .then(|| {
                 Box::new(Self {

@@ -38,8 +38,6 @@ impl Incoming {
         exchange: Exchange,
         decodes: bool,
     ) -> Self {
-        // The headers of an answer to a HEAD, or of a 304, describe a body that is not there.
-        let decodes = decodes && response.body().length() != Some(0);
         let gunzip = decodes.then(|| Gunzip::for_response(&response)).flatten();
         let (head, raw) = response.into_parts();
         Self {
@@ -94,7 +92,9 @@ impl Incoming {
                     continue;
                 }
                 if all.is_empty() {
-                    all.reserve(declared.unwrap_or(0).min(enough.min(MOST_RESERVED) as u64) as usize);
+                    all.reserve(
+                        declared.unwrap_or(0).min(enough.min(MOST_RESERVED) as u64) as usize
+                    );
                     all.extend_from_slice(&mem::take(&mut self.held));
                 }
                 all.extend_from_slice(&piece);

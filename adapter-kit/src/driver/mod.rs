@@ -218,7 +218,9 @@ impl Run {
             .or_else(|| self.discarded.take().map(|kept| *kept).filter(is_named));
         let ending = self.ending(outcome);
         match incoming {
-            Some(incoming) if incoming.is_whole() && !over_cap && ending.outcome.refusal().is_none() => {
+            Some(incoming)
+                if incoming.is_whole() && !over_cap && ending.outcome.refusal().is_none() =>
+            {
                 Ok(Response { inner: incoming.into_response(), ending })
             }
             Some(incoming) => {

@@ -1,0 +1,36 @@
+//! The tests that run on every adapter.
+
+use super::redial::{self, Client, ClientBuilder, RequestBuilder};
+use super::{Streamed, Wait, around, done, next_piece, over};
+use crate::support::*;
+
+mod bodies;
+mod cancellation;
+mod downloads;
+mod hooks;
+mod observing;
+mod operations;
+mod redirects;
+mod requests;
+mod responses;
+mod secrets;
+mod streams;
+
+fn builder() -> ClientBuilder {
+    local()
+}
+
+fn client() -> Client {
+    builder().build().unwrap()
+}
+
+/// What a stream gives, and how it ends.
+fn read_all(response: &mut Streamed) -> (Vec<u8>, Result<(), Error>) {
+    let mut all = Vec::new();
+    loop {
+        match next_piece(response) {
+            Ok(Some(piece)) => all.extend(piece),
+            end => return (all, end.map(drop)),
+        }
+    }
+}

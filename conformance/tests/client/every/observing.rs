@@ -1,0 +1,127 @@
+//! Events, logs, spans and metrics.
+
+use super::*;
+use crate::recorders::{Entry, Recording, record};
+
+#[test]
+fn an_observer_hears_each_step_in_order() {
+    let slow = Reply::status(503).delay(Duration::from_millis(20));
+    let server =
+        serve([Reply::redirect(302, "/b"), slow.header("retry-after", "0.01"), Reply::status(503)]);
+    let ((note, notes), (note_slow, slow)) = (Notes::<String>::pair(), Notes::<Duration>::pair());
+    let client = builder().label("sync").slow_after(Duration::from_millis(10));
+    let client = client.observer(move |event: &Event<'_>| {
+        assert_eq!(event.label(), Some("sync"));
+        note.add(match event.kind() {
+            EventKind::Attempt(attempt) => attempt.purpose().label(),
+            EventKind::Wait(wait) => wait.reason().label(),
+            EventKind::Redirect => "moved",
+            EventKind::GaveUp(outcome) => outcome.stop_reason().label(),
+            EventKind::SlowResponse(took) => return note_slow.add(took),
+            _ => return,
+        });
+    });
+    client.build().unwrap().get(server.url("/")).send().wait().unwrap();
+    assert_eq!(
+        notes.take(),
+        ["first", "moved", "redirect", "hint", "retry", "backoff", "retry", "attempts_exhausted"]
+    );
+    assert!(slow.take().iter().any(|took| *took >= Duration::from_millis(20)));
+}
+
+/// Records a PUT to `/users/{id}`.
+fn put_user(builder: ClientBuilder, server: &Server) -> Recording {
+    let client = builder.observer(Metrics::new()).slow_after(LONG).build().unwrap();
+    let request =
+        client.put(server.url("/users/{id}?key=k")).path_param("id", "alice").label("save");
+    record(|| drop(request.body("abc").send().wait()))
+}
+
+fn levels(recording: &Recording) -> Vec<&str> {
+    let levels = recording.lines.iter().map(|line| &*line.name);
+    levels.filter(|level| *level != "TRACE").collect()
+}
+
+#[test]
+fn retries_log_at_debug_and_giving_up_at_warn_unless_set_otherwise() {
+    let down = serve([Reply::status(503)]);
+    assert_eq!(levels(&put_user(builder(), &healthy())), [""; 0]);
+    assert_eq!(levels(&put_user(builder(), &flaky())), ["DEBUG"; 3]);
+    assert_eq!(
+        levels(&put_user(builder(), &down)),
+        ["DEBUG", "DEBUG", "DEBUG", "DEBUG", "DEBUG", "WARN"]
+    );
+    let set = Tracing::new().retries(Level::Off).giving_up(Level::Error);
+    assert_eq!(levels(&put_user(builder().tracing(set), &down)), ["ERROR"]);
+}
+
+#[test]
+fn lines_and_their_span_have_opentelemetrys_fields() {
+    let server = serve([Reply::status(503)]);
+    let recording = put_user(builder(), &server);
+    let ([span], line) = (&recording.spans[..], recording.lines.last().unwrap()) else {
+        panic!("{recording:?}")
+    };
+    for (name, value) in [
+        ("http.request.method", "PUT"),
+        ("http.request.resend_count", "2"),
+        ("http.response.status_code", "503"),
+        ("url.full", &server.url("/users/alice?key=REDACTED")),
+        ("url.template", "/users/{id}"),
+        ("server.address", "127.0.0.1"),
+        ("server.port", &server.addr().port().to_string()),
+        ("error.type", "503"),
+    ] {
+        assert_eq!((span.field(name), line.field(name)), (value, value), "{name}");
+    }
+    assert_eq!(
+        (span.field("otel.name"), span.field("otel.status_code")),
+        ("PUT /users/{id}", "ERROR")
+    );
+    assert_eq!(
+        (line.field("redial.operation"), line.field("redial.stop_reason")),
+        ("save", "attempts_exhausted")
+    );
+    assert!(recording.lines.iter().all(|line| line.in_span));
+}
+
+#[test]
+fn a_span_is_an_error_only_if_its_call_is() {
+    let error_of = |server| put_user(builder(), &server).spans[0].field("error.type").to_owned();
+    assert_eq!(error_of(flaky()), "-");
+    assert_eq!(error_of(serve([Reply::redirect(307, "/")])), "redirect_refused");
+    assert_eq!(error_of(serve([Reply::raw("nonsense\r\n\r\n")])), "malformed");
+}
+
+#[test]
+fn metrics_count_each_request_and_each_call() {
+    let recording = put_user(builder(), &serve([Reply::status(503), Reply::ok("hello").chunked()]));
+    let of = |name: &str| -> Vec<&Entry> {
+        recording.metrics.iter().filter(|metric| metric.name == name).collect()
+    };
+    let labels =
+        |name, label| of(name).iter().map(|metric| metric.field(label)).collect::<Vec<_>>();
+    let values = |name| of(name).iter().map(|metric| metric.value).collect::<Vec<_>>();
+    assert_eq!(labels("redial.requests", "redial.purpose"), ["first", "retry"]);
+    assert_eq!(labels("http.client.request.duration", "error.type"), ["503", "-"]);
+    assert_eq!(values("http.client.request.body.size"), [3.0, 3.0]);
+    assert_eq!(values("http.client.response.body.size"), [0.0, 5.0]);
+    assert_eq!(labels("redial.waits", "redial.wait.reason"), ["backoff"]);
+    assert_eq!(labels("redial.calls", "redial.success"), ["true"]);
+    assert_eq!(labels("redial.call.duration", "url.template"), ["/users/{id}"]);
+    assert!(!format!("{:?}", recording.metrics).contains("alice"));
+}
+
+#[test]
+fn a_raw_path_is_never_a_label() {
+    let server = healthy();
+    let normalize = |path: &str| path.starts_with("/users/").then(|| "/users/*".into());
+    for (builder, label) in [(builder(), "-"), (builder().path_normalizer(normalize), "/users/*")] {
+        let client = builder.observer(Metrics::new()).build().unwrap();
+        let metrics = record(|| drop(client.get_bytes(server.url("/users/alice")).wait())).metrics;
+        assert!(
+            !metrics.is_empty()
+                && metrics.iter().all(|metric| metric.field("url.template") == label)
+        );
+    }
+}

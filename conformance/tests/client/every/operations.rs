@@ -1,0 +1,74 @@
+//! Retrying what is not HTTP.
+
+use super::*;
+
+#[test]
+fn an_error_is_retried_unless_it_is_marked_otherwise() {
+    let policy = quick().build().unwrap();
+    let marks: [(fn(io::Error) -> Marked<io::Error>, _, _); 3] = [
+        (Marked::transient, 3, StopReason::AttemptsExhausted),
+        (Marked::permanent, 1, StopReason::Permanent),
+        (|error| Marked::retry_after(error, Duration::from_secs(3600)), 1, StopReason::HintTooLong),
+    ];
+    for (mark, attempts, reason) in marks {
+        let fail = || done(Err::<(), _>(mark(io::Error::other("down"))));
+        let guarded = client().operation("db").run(fail).wait();
+        for error in [redial::retry(&policy, fail).wait().unwrap_err(), guarded.unwrap_err()] {
+            assert_eq!((error.attempts(), error.stop_reason()), (attempts, reason));
+            assert_eq!(error.error().unwrap().to_string(), "down");
+            assert_eq!(error.hint().is_some(), reason == StopReason::HintTooLong);
+        }
+    }
+}
+
+#[test]
+fn a_value_can_ask_for_a_retry_and_is_handed_back_at_the_end() {
+    let policy = Policy::builder().base_delay(Duration::from_millis(1)).build().unwrap();
+    let count_to = |goal| {
+        let mut count = 0;
+        let next = move || {
+            count += 1;
+            done(Ok::<_, ()>(count))
+        };
+        let judge =
+            move |result: &_| if *result == Ok(goal) { Mark::Done } else { Mark::Transient };
+        redial::retry_with(&policy, next, judge).wait().map_err(RetryError::into_last)
+    };
+    assert_eq!((count_to(3), count_to(4)), (Ok(3), Err(Some(Ok(3)))));
+}
+
+#[test]
+fn a_rejected_value_is_let_go_before_the_next_attempt() {
+    let (policy, pool) = (quick().build().unwrap(), Arc::new(()));
+    let borrow = || {
+        assert_eq!(Arc::strong_count(&pool), 1);
+        done(Ok::<_, ()>(pool.clone()))
+    };
+    assert_eq!(
+        redial::retry_with(&policy, borrow, |_| Mark::Transient).wait().unwrap_err().attempts(),
+        3
+    );
+    let guarded = client().operation("db").run_with(borrow, |_| Mark::Transient).wait();
+    assert_eq!(guarded.unwrap_err().attempts(), 3);
+}
+
+#[test]
+fn no_wait_is_begun_that_would_pass_the_deadline() {
+    let policy =
+        Policy::builder().backoff(Backoff::constant(LONG)).deadline(LONG / 2).build().unwrap();
+    let error =
+        redial::retry(&policy, || done(Err::<(), _>(io::Error::other("down")))).wait().unwrap_err();
+    assert_eq!((error.attempts(), error.stop_reason()), (1, StopReason::Deadline));
+}
+
+#[test]
+fn cancelling_an_operation_keeps_its_last_error() {
+    let (cancel, policy) = (Cancel::new(), Policy::builder().base_delay(LONG).build().unwrap());
+    let fail = || {
+        cancel.cancel();
+        done(Err::<(), _>(io::Error::other("down")))
+    };
+    let error =
+        client().operation("db").policy(policy).cancel_with(&cancel).run(fail).wait().unwrap_err();
+    assert!(error.stop_reason() == StopReason::Cancelled && error.error().is_some());
+}
