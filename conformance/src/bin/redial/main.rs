@@ -1,6 +1,7 @@
 //! The `redial` program: a demonstration, and an HTTP client for the shell.
 
 mod adapter;
+mod auth;
 mod demo;
 mod fetch;
 mod policy;

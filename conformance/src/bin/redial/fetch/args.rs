@@ -76,6 +76,9 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", default_value = "1")]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=10_000))]
     pub(super) parallel: usize,
+
+    #[command(flatten)]
+    pub(super) auth: crate::auth::Args,
 }
 
 /// The value of `--redirects`.

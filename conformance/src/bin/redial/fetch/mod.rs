@@ -25,15 +25,21 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Usage> {
 
 /// Says whether every call ended in 2xx.
 fn run_on<M: Runner>(args: &Args) -> Result<bool, Usage> {
-    let plan = Plan::new(args)?;
+    let mut plan = Plan::new(args)?;
+    let login = args.auth.login(&mut plan.urls)?;
     let report = Report::new();
     let builder = plan::builder::<M>(args)?.observer(report.clone());
-    let client = builder.build()?;
-    match (&args.output, &plan.urls[..]) {
+    let client = login.iter().fold(builder, |builder, login| builder.auth(login.auth())).build()?;
+    let succeeded = match (&args.output, &plan.urls[..]) {
         (None, _) => batch::run(client, plan, args.parallel, &report),
         (Some(path), [url]) => {
             download::run(plan.request(&client, url), path, args.max_body, &report)
         }
         (Some(_), urls) => Err(Usage::new(format_args!("-o takes one URL, not {}", urls.len()))),
+    };
+    if let Some(Err(error)) = login.map(|login| login.finish()) {
+        report.error(&error);
+        return Ok(false);
     }
+    succeeded
 }

@@ -1,0 +1,203 @@
+//! Several processes that share a Redis. Each worker is this test program, run again.
+
+use std::net::TcpListener;
+use std::process::Command;
+use std::time::Duration;
+use std::{env, io, thread};
+
+use redial_kit::{BoxError, RedisStore, TokenError, TokenRecord, TokenStore, Tokens};
+use tempfile::TempDir;
+
+use crate::client::{Adapter, Call};
+use crate::oauth::{OAuth, user};
+use crate::process::Process;
+
+const WORKER: &str = "REDIAL_INTEROP_WORKER";
+
+struct Redis {
+    _process: Process,
+    _dir: TempDir,
+    port: u16,
+}
+
+impl Redis {
+    /// Redis cannot choose a port, and another program may take the one found free.
+    fn start() -> Self {
+        let free = || TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        Self::on(free()).or_else(|_| Self::on(free())).or_else(|_| Self::on(free())).unwrap()
+    }
+
+    fn on(port: u16) -> Result<Self, String> {
+        let (dir, mut command) = (TempDir::new().unwrap(), Command::new("redis-server"));
+        command.current_dir(&dir).args(["--bind", "127.0.0.1", "--port", &port.to_string()]);
+        command.args(["--save", "", "--requirepass", "hunter2"]);
+        let process = Process::start(command);
+        process.after("Ready to accept connections")?;
+        Ok(Self { _process: process, _dir: dir, port })
+    }
+
+    fn url(&self) -> String {
+        format!("redis://:hunter2@127.0.0.1:{}", self.port)
+    }
+
+    fn store(&self) -> RedisStore {
+        RedisStore::open(&self.url(), "app").unwrap()
+    }
+}
+
+/// A store that, once it has the lease, says so and hangs.
+struct Doomed(RedisStore);
+
+impl TokenStore for Doomed {
+    fn name(&self) -> String {
+        self.0.name()
+    }
+
+    fn load(&self, id: &str) -> Result<Option<TokenRecord>, BoxError> {
+        self.0.load(id)
+    }
+
+    fn compare_and_swap(
+        &self,
+        id: &str,
+        old: Option<u64>,
+        new: &TokenRecord,
+    ) -> Result<bool, BoxError> {
+        self.0.compare_and_swap(id, old, new)
+    }
+
+    fn lease(&self, id: &str, holder: &str, term: Duration) -> Result<bool, BoxError> {
+        println!("leased: {}", self.0.lease(id, holder, term)?);
+        loop {
+            thread::park();
+        }
+    }
+
+    fn release(&self, id: &str, holder: &str) -> Result<(), BoxError> {
+        self.0.release(id, holder)
+    }
+
+    fn remove(&self, id: &str) -> Result<(), BoxError> {
+        self.0.remove(id)
+    }
+}
+
+/// Runs `test` again, in the role of a worker that waits for a line before it calls.
+fn spawn(test: &str, role: &str, oauth: &OAuth, redis: &Redis, refresh_token: &str) -> Process {
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.args(["--exact", &format!("redis::{test}"), "--nocapture"]);
+    command.env(WORKER, [role, &oauth.url, &redis.url(), refresh_token].join(" "));
+    let process = Process::start(command);
+    process.expect("worker ready");
+    process
+}
+
+fn work(orders: &str) {
+    let [role, url, redis, refresh_token] = orders.split(' ').collect::<Vec<_>>()[..] else {
+        panic!("bad orders");
+    };
+    let (auth, store) =
+        (user(url, refresh_token).id("alice"), RedisStore::open(redis, "app").unwrap());
+    let client = match [Adapter::Blocking, Adapter::Tokio, Adapter::AsyncStd]
+        .into_iter()
+        .find(|adapter| adapter.name() == role)
+    {
+        Some(adapter) => adapter.with(auth.store(store).build().unwrap()),
+        None => {
+            let auth = auth.store(Doomed(store)).timeout(Duration::from_secs(2));
+            Adapter::Blocking.with(auth.build().unwrap())
+        }
+    };
+    println!("worker ready");
+    io::stdin().read_line(&mut String::new()).unwrap();
+    let calls: Vec<_> = (0..50).map(|_| client.start(Call::get(&format!("{url}/api")))).collect();
+    let statuses = calls.into_iter().map(|call| call.join().unwrap().status());
+    println!("succeeded: {}", statuses.filter(|status| *status == 200).count());
+}
+
+#[test]
+fn four_processes_refresh_once() {
+    if let Ok(orders) = env::var(WORKER) {
+        return work(&orders);
+    }
+    let (oauth, redis) = (OAuth::start(), Redis::start());
+    let first = oauth.sign_in();
+    // The second four start from a refresh token that has been spent.
+    for round in 1..=2 {
+        let mut workers = ["blocking", "tokio", "async-std", "tokio"]
+            .map(|role| spawn("four_processes_refresh_once", role, &oauth, &redis, &first));
+        workers.iter_mut().for_each(Process::send_line);
+        assert_eq!(workers.map(|worker| worker.expect("succeeded: ")), ["50"; 4], "round {round}");
+        assert_eq!(oauth.requests("refresh_token"), 1);
+    }
+}
+
+#[test]
+fn another_process_takes_over_from_a_killed_holder() {
+    if let Ok(orders) = env::var(WORKER) {
+        return work(&orders);
+    }
+    let (oauth, redis) = (OAuth::start(), Redis::start());
+    let first = oauth.sign_in();
+    let [mut holder, mut heirs @ ..] = ["doomed", "blocking", "tokio", "async-std"].map(|role| {
+        spawn("another_process_takes_over_from_a_killed_holder", role, &oauth, &redis, &first)
+    });
+    holder.send_line();
+    assert_eq!(holder.expect("leased: "), "true");
+    heirs.iter_mut().for_each(Process::send_line);
+    drop(holder);
+    assert_eq!(heirs.map(|heir| heir.expect("succeeded: ")), ["50"; 3]);
+    assert_eq!(oauth.requests("refresh_token"), 1);
+}
+
+#[test]
+fn swaps_compare_and_leases_exclude() {
+    let redis = Redis::start();
+    let (store, hour) = (redis.store(), Duration::from_secs(3600));
+    let [one, two] = [0, 1].map(|n| TokenRecord::new(1_800_000_000_000 + n, Tokens::new("é\"")));
+    let id = "al ice\r\n";
+    assert!(!store.compare_and_swap(id, Some(one.revision()), &one).unwrap());
+    assert!(store.compare_and_swap(id, None, &one).unwrap());
+    assert!(!store.compare_and_swap(id, None, &two).unwrap());
+    assert!(!store.compare_and_swap(id, Some(two.revision()), &two).unwrap());
+    assert!(store.compare_and_swap(id, Some(one.revision()), &two).unwrap());
+    assert_eq!(store.load(id).unwrap(), Some(two));
+    assert_eq!(RedisStore::open(&redis.url(), "other").unwrap().load(id).unwrap(), None);
+    store.remove(id).unwrap();
+    assert_eq!(store.load(id).unwrap(), None);
+
+    assert!(store.lease(id, "a", hour).unwrap() && store.lease(id, "a", hour).unwrap());
+    store.release(id, "b").unwrap();
+    assert!(!store.lease(id, "b", hour).unwrap());
+    store.release(id, "a").unwrap();
+    assert!(store.lease(id, "b", hour).unwrap());
+}
+
+on_every_adapter!(tokens_outlast_a_redis_that_dies_and_comes_back_empty,);
+
+fn tokens_outlast_a_redis_that_dies_and_comes_back_empty(adapter: Adapter) {
+    let (oauth, redis) = (OAuth::start(), Redis::start());
+    let (api, port) = (format!("{}/api", oauth.url), redis.port);
+    let auth = user(&oauth.url, &oauth.sign_in()).id("alice").store(redis.store());
+    let auth = auth.cooldown(Duration::ZERO).build().unwrap();
+    let client = adapter.with(auth.clone());
+    assert_eq!(client.status(&api), 200);
+
+    // A restart that no call saw leaves a dead connection in the pool.
+    drop(redis);
+    let redis = Redis::on(port).unwrap();
+    oauth.expire();
+    assert_eq!(client.status(&api), 200);
+
+    drop(redis);
+    assert_eq!(client.status(&api), 200);
+    oauth.expire();
+    let error = client.get(&api).unwrap_err();
+    let named = format!("token store Redis at 127.0.0.1:{port} failed");
+    assert_eq!(TokenError::find(&error).unwrap().to_string(), named);
+
+    let redis = Redis::on(port).unwrap();
+    assert_eq!((client.status(&api), oauth.requests("refresh_token")), (200, 3));
+    let record = redis.store().load("alice").unwrap().unwrap();
+    assert_eq!(record.tokens().refresh_token(), auth.tokens().unwrap().refresh_token());
+}
