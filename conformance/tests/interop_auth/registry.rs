@@ -140,7 +140,8 @@ fn tokens_by_scope_open_a_registry_with_a_token_service(adapter: Adapter) {
     let owner = client(allowed("p"));
     assert_eq!(["public", "private"].map(|name| registry.push(&owner, name)), [201; 2]);
     assert_eq!([(); 3].map(|()| registry.pull(&owner, "private")), [200; 3]);
-    assert_eq!(realm.request_count(), 3, "two scopes to push, and one to pull");
+    let asked: Vec<_> = realm.requests().iter().map(|seen| seen.target().to_owned()).collect();
+    assert_eq!(asked.len(), 3, "two scopes to push, and one to pull: {asked:?}");
 
     for stranger in [client(Challenges::new()), client(known("p"))] {
         assert_eq!(["public", "private"].map(|name| registry.pull(&stranger, name)), [200, 401]);

@@ -1,5 +1,6 @@
 //! The registry-style Bearer flow: a token from the URL that a challenge names.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,6 +21,7 @@ const DEFAULT_LIFETIME: Duration = Duration::from_secs(60);
 
 pub(super) struct Realm {
     url: Url,
+    key: String,
     password: Option<HeaderValue>,
 }
 
@@ -43,14 +45,17 @@ impl Realm {
         }
         let service = challenge.param("service").map(|service| ("service", service));
         let scopes = challenge.param("scope").unwrap_or_default().split_ascii_whitespace();
+        let rights: BTreeSet<_> = scopes.clone().map(rights).collect();
+        let key = format!("{url} {service:?} {rights:?}");
         for (name, value) in service.into_iter().chain(scopes.map(|scope| ("scope", scope))) {
             url.query_pairs_mut().append_pair(name, value);
         }
-        Some(Self { url, password: password.filter(|_| trusted).cloned() })
+        Some(Self { url, key, password: password.filter(|_| trusted).cloned() })
     }
 
+    /// The same for all challenges that one token answers.
     pub(super) fn key(&self) -> &str {
-        self.url.as_str()
+        &self.key
     }
 
     pub(super) fn into_slot(self) -> Arc<Slot> {
@@ -83,6 +88,12 @@ impl Endpoint for Realm {
         let tokens = if stated { tokens } else { tokens.with_expires_in(DEFAULT_LIFETIME) };
         Ok(Tokens { refresh: None, ..tokens })
     }
+}
+
+/// A scope's resource and its actions, which the Docker registry lists in a random order.
+fn rights(scope: &str) -> (Option<&str>, BTreeSet<&str>) {
+    let (resource, actions) = scope.rsplit_once(':').unzip();
+    (resource, actions.unwrap_or(scope).split(',').collect())
 }
 
 /// From how far away a host can be reached, as far as its spelling shows.

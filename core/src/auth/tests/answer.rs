@@ -101,6 +101,22 @@ fn tokens_are_cached_by_origin_and_scope_until_they_expire() {
 }
 
 #[test]
+fn the_order_of_scopes_and_actions_makes_no_new_token() {
+    let (mut world, credentials) = (World::new(), build(registry()));
+    let [mut first, mut reordered, mut narrower] = [(); 3].map(|()| {
+        let mut caller = Caller::new(&credentials);
+        caller.sends(&world);
+        caller
+    });
+    first.challenged(&world, &bearer(TOKEN_URL, "r:a:pull,push r:b:pull"));
+    first.fetch(&mut world).unwrap();
+    reordered.challenged(&world, &bearer(TOKEN_URL, "r:b:pull r:a:push,pull"));
+    assert_eq!(reordered.sends(&world), "Bearer access-1");
+    narrower.challenged(&world, &bearer(TOKEN_URL, "r:a:pull r:b:pull"));
+    narrower.fetch(&mut world).unwrap();
+}
+
+#[test]
 fn an_answer_follows_a_redirect_only_within_its_origin() {
     let (world, mut caller) = (World::new(), Caller::at(&build(registry()), BLOB));
     caller.sends(&world);
