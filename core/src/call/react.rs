@@ -113,9 +113,7 @@ impl Call {
     fn classify(&self, observation: Observation<'_>, can_read_body: bool, now: Now) -> Class {
         let policy = self.retry.policy();
         if observation.status().is_none() && self.origin().is_none() {
-            let passes = observation.failure().is_some_and(|failure| {
-                failure.is_retryable() && (policy.0.retry_timeouts || !failure.kind().is_timeout())
-            });
+            let passes = observation.failure().is_some_and(Failure::is_retryable);
             return if passes { Class::Transient } else { Class::Final };
         }
         let earlier_effect = self.history.any_effect() || self.has_rival();

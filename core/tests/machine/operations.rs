@@ -114,14 +114,13 @@ fn a_keyed_operation_is_retried_like_any_call() {
 }
 
 #[test]
-fn a_run_that_times_out_is_retried_unless_the_switch_says_no() {
+fn a_run_that_times_out_is_retried_while_the_deadline_allows() {
     let end = |policy: PolicyBuilder| {
         let policy = policy.attempt_timeout(secs(100));
         let outcome = start(&engine(Protection::new()), policy).play(&[Reply::Silence]);
         (outcome.attempts(), kind(&outcome).unwrap())
     };
     assert_eq!(end(exact()), (2, FailureKind::AttemptTimeout));
-    assert_eq!(end(exact().retry_timeouts(false)), (1, FailureKind::AttemptTimeout));
     assert_eq!(end(exact().deadline(secs(150))), (2, FailureKind::Deadline));
 }
 

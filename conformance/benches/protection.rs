@@ -1,0 +1,146 @@
+//! What the rate limit and hedging achieve on loopback. It exits with 1 if a target is missed.
+//!
+//! `cargo bench -p redial-conformance --features interop --bench protection`
+
+#[path = "../tests/interop/programs/mod.rs"]
+mod programs;
+
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use programs::nginx::Nginx;
+use redial_conformance::server::{Reply, Server};
+use redial_core::protect::{Hedge, Protection, RateLimit};
+use redial_core::proxy::Proxies;
+use redial_core::retry::Policy;
+
+/// Makes a GET to its end, and gives the status.
+type Get = Box<dyn Fn(&str) -> u16 + Sync>;
+
+/// Makes a client that has these guards and makes one attempt.
+type Adapter = fn(Protection, Option<Hedge>) -> Get;
+
+macro_rules! client {
+    ($redial:ident, $protection:expr, $hedge:expr) => {{
+        let policy = Policy::builder().attempts(1).build().unwrap();
+        let builder = $redial::Client::builder().proxies(Proxies::none()).policy(policy);
+        $hedge
+            .into_iter()
+            .fold(builder.protection($protection), |builder, hedge| builder.hedge(hedge))
+            .build()
+            .unwrap()
+    }};
+}
+
+fn blocking(protection: Protection, hedge: Option<Hedge>) -> Get {
+    let client = client!(redial_blocking, protection, hedge);
+    Box::new(move |url| client.get(url).send().unwrap().status().as_u16())
+}
+
+fn on_tokio(protection: Protection, hedge: Option<Hedge>) -> Get {
+    let (client, runtime) =
+        (client!(redial_tokio, protection, hedge), tokio::runtime::Runtime::new().unwrap());
+    Box::new(move |url| runtime.block_on(client.get(url).send()).unwrap().status().as_u16())
+}
+
+fn on_async_std(protection: Protection, hedge: Option<Hedge>) -> Get {
+    let client = client!(redial_async_std, protection, hedge);
+    Box::new(move |url| {
+        async_std::task::block_on(client.get(url).send()).unwrap().status().as_u16()
+    })
+}
+
+/// Shares `calls` between `callers` threads, and gives each call's status and latency.
+fn load(get: &Get, url: &str, calls: usize, callers: usize) -> Vec<(u16, Duration)> {
+    let timed = |_| {
+        let began = Instant::now();
+        (get(url), began.elapsed())
+    };
+    thread::scope(|scope| {
+        let caller = || (0..calls / callers).map(timed).collect::<Vec<_>>();
+        let threads: Vec<_> = (0..callers).map(|_| scope.spawn(caller)).collect();
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
+/// 500 calls from 50 callers, against nginx's `limit_req` at the client's own rate and burst.
+fn rate_limit(name: &str, adapter: Adapter) -> bool {
+    const CALLS: usize = 500;
+    const RATE: u32 = 50;
+    const BURST: u32 = 10;
+    let run = |protection| {
+        let nginx = Nginx::start(
+            &format!(
+                "limit_req_zone $binary_remote_addr zone=one:1m rate={RATE}r/s; limit_req_status 429;"
+            ),
+            &format!("limit_req zone=one burst={BURST} nodelay;"),
+        );
+        fs::write(nginx.file("static"), "hello").unwrap();
+        let (get, began) = (adapter(protection, None), Instant::now());
+        let results = load(&get, &nginx.url("/static"), CALLS, 50);
+        let count = |wanted| results.iter().filter(|(status, _)| *status == wanted).count();
+        assert_eq!(count(200) + count(429), CALLS);
+        (count(429), began.elapsed().as_secs_f64())
+    };
+    let (refused, took) =
+        run(Protection::new().rate_limit(RateLimit::per_second(RATE.into()).burst(BURST)));
+    let (control, _) = run(Protection::new());
+    let ideal = (CALLS as f64 - f64::from(BURST)) / f64::from(RATE);
+    let met = refused == 0 && control > 0 && took <= ideal * 1.1;
+    println!("| {name} | {refused} | {took:.2} s | {ideal:.2} s | {control} | {} |", verdict(met));
+    met
+}
+
+/// 2,000 calls from 20 callers, against a server where a random 5% of responses take 1 s and the
+/// rest 10 ms.
+fn hedging(name: &str, adapter: Adapter) -> bool {
+    const CALLS: usize = 2000;
+    let run = |hedge| {
+        let rng = std::sync::Mutex::new(fastrand::Rng::with_seed(1));
+        let server = Server::builder().counts_only().respond(move |_| {
+            let slow = rng.lock().unwrap().u32(..100) < 5;
+            Reply::ok("hello").delay(Duration::from_millis(if slow { 1000 } else { 10 }))
+        });
+        let server = server.unwrap();
+        let mut results = load(&adapter(Protection::new(), hedge), &server.url("/"), CALLS, 20);
+        assert!(results.iter().all(|(status, _)| *status == 200));
+        results.sort_unstable();
+        (results[CALLS * 99 / 100 - 1].1, server.request_count())
+    };
+    let (plain, plain_requests) = run(None);
+    let (hedged, requests) = run(Some(Hedge::after(Duration::from_millis(50))));
+    let (gain, extra) =
+        (plain.div_duration_f64(hedged), 100.0 * (requests as f64 / plain_requests as f64 - 1.0));
+    let met = gain >= 5.0 && extra < 10.0;
+    println!(
+        "| {name} | {plain:.0?} | {hedged:.0?} | {gain:.1}x | {extra:.1}% | {} |",
+        verdict(met)
+    );
+    met
+}
+
+fn verdict(met: bool) -> &'static str {
+    if met { "met" } else { "MISSED" }
+}
+
+fn main() -> ExitCode {
+    let adapters: [(&str, Adapter); 3] =
+        [("blocking", blocking), ("tokio", on_tokio), ("async-std", on_async_std)];
+
+    println!(
+        "Rate limit. Target: no 429, within 10% of the ideal time, and 429s without the limit.\n"
+    );
+    println!(
+        "| Adapter | 429s | Time | Ideal | 429s without the limit | Target |\n|---|---|---|---|---|---|"
+    );
+    let mut met = adapters.map(|(name, adapter)| rate_limit(name, adapter)).to_vec();
+
+    println!("\nHedging at 50 ms. Target: p99 at least 5x lower, for under 10% more requests.\n");
+    println!(
+        "| Adapter | p99 | p99, hedged | Gain | More requests | Target |\n|---|---|---|---|---|---|"
+    );
+    met.extend(adapters[1..].iter().map(|&(name, adapter)| hedging(name, adapter)));
+
+    if met.contains(&false) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+}

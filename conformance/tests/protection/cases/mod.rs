@@ -1,0 +1,26 @@
+//! What holds on every adapter.
+
+mod breaker;
+mod budget;
+mod limits;
+
+use redial::{Client, ClientBuilder, Outcome, Protection, Proxies};
+
+use super::{redial, returns, wait};
+use crate::support::attempts;
+
+pub(super) fn builder(protection: Protection) -> ClientBuilder {
+    Client::builder().proxies(Proxies::none()).protection(protection)
+}
+
+/// A client that makes one attempt.
+fn client(protection: Protection) -> Client {
+    builder(protection).policy(attempts(1)).build().unwrap()
+}
+
+pub(super) fn get(client: &Client, url: String) -> Outcome {
+    match wait(client.get(url).send()) {
+        Ok(response) => response.outcome().clone(),
+        Err(error) => error.outcome().unwrap().clone(),
+    }
+}
