@@ -64,3 +64,6 @@ pub mod protect;
 pub mod auth;
 
 pub mod call;
+
+#[cfg(feature = "sim")]
+pub mod sim;

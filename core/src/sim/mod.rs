@@ -1,0 +1,74 @@
+//! The real call machine on virtual time, with no adapter and no socket.
+//!
+//! A [`Simulator`] runs a [`Request`] in a [`World`], which says what each attempt meets, and gives a
+//! [`Trace`]. The same inputs always give the same trace.
+//!
+//! ```
+//! use redial_core::retry::Policy;
+//! use redial_core::sim::{Reply, Request, Simulator, World};
+//! use std::time::Duration;
+//!
+//! let busy = Reply::status(503).retry_after(Duration::from_secs(20));
+//! let world = World::new([busy, Reply::ok("hello")]);
+//! let trace = Simulator::new(Policy::default()).run(&Request::get(), &world)?;
+//! assert_eq!((trace.sent().len(), trace.body()), (2, Some(&b"hello"[..])));
+//! assert!(trace.elapsed() >= Duration::from_secs(20), "{trace}");
+//! # Ok::<(), redial_core::Invalid>(())
+//! ```
+
+mod driver;
+mod reply;
+mod request;
+mod tokens;
+mod trace;
+mod wire;
+mod world;
+
+use std::time::Duration;
+
+use self::driver::{Driver, Outside};
+pub use self::reply::Reply;
+pub use self::request::Request;
+use self::tokens::Issuer;
+pub use self::trace::{Sent, Trace, Waited};
+pub use self::world::World;
+use crate::Invalid;
+use crate::call::{Engine, Options};
+use crate::protect::Protection;
+use crate::time::{Now, Time};
+
+/// What the simulated wall clock reads at time zero, since the Unix epoch: 1 January 2030, 00:00 UTC.
+pub const WALL_CLOCK: Duration = Duration::from_secs(1_893_456_000);
+
+/// The settings under test. Each run gets a new engine, so runs do not affect each other.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Simulator {
+    options: Options,
+    protection: Protection,
+}
+
+impl Simulator {
+    /// A simulator for a [`Policy`](crate::retry::Policy), or for whole [`Options`].
+    pub fn new(options: impl Into<Options>) -> Self {
+        Self { options: options.into(), protection: Protection::default() }
+    }
+
+    /// The engine's guards. The default is the retry budget alone.
+    pub fn protection(self, protection: Protection) -> Self {
+        Self { protection, ..self }
+    }
+
+    /// Runs one call to its end. It fails only on a setting, request or reply that is not valid.
+    pub fn run(&self, request: &Request, world: &World) -> Result<Trace, Invalid> {
+        let engine = Engine::new(self.protection.clone(), world.seed)?;
+        let options = tokens::options_for(&self.options, request)?;
+        let server = &mut |_: &_, index, _| world::nth(&world.replies, index);
+        Driver::new(&engine, &options, request, Time::ZERO)?
+            .run(&mut Outside { server, issuer: Issuer::new(&world.token_replies) })
+    }
+}
+
+fn moment(time: Time) -> Now {
+    Now::new(time).with_wall(WALL_CLOCK + time.since(Time::ZERO))
+}
