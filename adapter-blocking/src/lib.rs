@@ -38,6 +38,8 @@ pub use redial_kit::api::*;
 #[doc(inline)]
 pub use redial_kit::{BlockingTransport as Transport, BodyReader, retry, retry_with};
 pub use transport::Ureq;
+#[cfg(feature = "ureq-3")]
+pub use transport::configured::UreqTransport;
 
 /// A blocking HTTP client. Clones are cheap, and share connections, guards and tokens.
 pub type Client = redial_kit::Client<Blocking<Ureq>>;

@@ -8,6 +8,7 @@
 //! Nothing here decides anything: every retry, wait and redirect is a step of `redial-core`'s.
 
 pub mod api;
+pub mod binding;
 
 mod auth;
 mod body;

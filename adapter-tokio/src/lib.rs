@@ -14,8 +14,16 @@
 //! It speaks HTTP/1.1 and HTTP/2. Its futures are `Send`, and dropping one sends nothing more. They
 //! must run on a runtime that has I/O and time enabled, and their waits follow tokio's paused clock.
 
+#[cfg(any(feature = "reqwest-0_13", feature = "tower-0_5"))]
+mod binding;
+#[cfg(feature = "reqwest-0_13")]
+pub mod reqwest_0_13;
 mod runtime;
+#[cfg(feature = "tower-0_5")]
+pub mod tower_0_5;
 
+#[cfg(any(feature = "reqwest-0_13", feature = "tower-0_5"))]
+pub use binding::Binding;
 pub use runtime::Tokio;
 
 redial_kit::async_adapter!(Tokio);

@@ -1,5 +1,7 @@
 //! The blocking transport: ureq speaks HTTP/1.1 over connections that the kit opens.
 
+#[cfg(feature = "ureq-3")]
+pub(crate) mod configured;
 mod head;
 mod wire;
 

@@ -34,7 +34,7 @@ fn swap(exchange: Option<Exchange>) -> Option<Exchange> {
     CURRENT.try_with(|current| current.replace(exchange)).ok().flatten()
 }
 
-fn borrowed() -> Result<Exchange, Error> {
+pub(super) fn borrowed() -> Result<Exchange, Error> {
     let exchange = swap(None);
     swap(exchange.clone());
     let lost = || Failure::not_sent(FailureKind::Unknown).with_source("the thread is ending");
@@ -42,7 +42,7 @@ fn borrowed() -> Result<Exchange, Error> {
 }
 
 /// ureq takes a bare reset for the end of a body. Inside a `Failure` it stays an error.
-fn error(failure: Failure) -> Error {
+pub(super) fn error(failure: Failure) -> Error {
     Error::Io(failure.into())
 }
 
@@ -89,7 +89,7 @@ pub(super) struct Wire {
 }
 
 #[derive(Debug, PartialEq)]
-enum Expecting {
+pub(super) enum Expecting {
     Head,
     Chunks,
     Bytes,

@@ -1,0 +1,97 @@
+//! A transport from a user's ureq configuration: ureq opens the connections, under redial's watch.
+
+mod dial;
+mod watch;
+mod wire;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{ACCEPT, USER_AGENT};
+use http::uri::Scheme;
+use http::{Request, Response};
+use redial_core::failure::{Failure, FailureKind};
+use redial_kit::{BlockingTransport, Error, Exchange, Payload, Resolver, SystemResolver, binding};
+use ureq::Agent;
+use ureq::config::{AutoHeaderValue, Config};
+
+use super::Transport;
+use super::wire::NoLookup;
+
+/// A transport that keeps the TLS, proxy, pool, timeouts and middleware of a ureq configuration.
+///
+/// ```
+/// use redial_blocking::{Client, UreqTransport};
+///
+/// let config = ureq::Agent::config_builder().https_only(true).user_agent("shop/2").build();
+/// let client = Client::builder().transport(UreqTransport::new(config)?).build()?;
+/// # Ok::<(), redial_blocking::Error>(())
+/// ```
+///
+/// What redial decides is turned off, whatever the configuration says: following redirects, statuses
+/// as errors, decoding, cookies, the wait for `100 Continue`, and refusing unusual methods. redial's
+/// time limits and cancellation hold beside ureq's timeouts, where a lookup counts as connecting. If
+/// neither the configuration nor the process has a rustls provider, ring is used.
+///
+/// ureq then makes no retry or redirect of its own, so every promise holds, unless a ureq middleware
+/// sends requests by itself. Those are not counted, timed or guarded, and may repeat an effect.
+pub struct UreqTransport(Transport);
+
+impl UreqTransport {
+    /// A transport with this configuration, and the system's resolver.
+    pub fn new(config: Config) -> Result<Self, Error> {
+        Self::with_resolver(config, SystemResolver)
+    }
+
+    /// A transport with this configuration, which looks names up with `resolver`.
+    pub fn with_resolver(config: Config, resolver: impl Resolver) -> Result<Self, Error> {
+        let dialler = dial::Dialler::new(&config, Arc::new(resolver));
+        let agent = Agent::with_parts(config, dialler, NoLookup);
+        Ok(Self(Transport { agent, network: Arc::new(binding::direct_network()?) }))
+    }
+}
+
+impl BlockingTransport for UreqTransport {
+    fn send(
+        &self,
+        request: Request<Payload>,
+        exchange: &Exchange,
+    ) -> Result<Response<Payload>, Failure> {
+        let ((mut head, body), config) = (request.into_parts(), self.0.agent.config());
+        if config.https_only() && head.uri.scheme() != Some(&Scheme::HTTPS) {
+            let why = "the ureq configuration allows only HTTPS";
+            return Err(Failure::not_sent(FailureKind::InvalidRequest).with_source(why));
+        }
+        // The client's standard headers give way to the configuration's.
+        for (name, standard, setting) in [
+            (USER_AGENT, concat!("redial/", env!("CARGO_PKG_VERSION")), config.user_agent()),
+            (ACCEPT, "*/*", config.accept()),
+        ] {
+            if !matches!(setting, AutoHeaderValue::Default)
+                && head.headers.get(&name).is_some_and(|value| value == standard)
+            {
+                head.headers.remove(name);
+            }
+        }
+        // A configuration cannot be changed once built, but a request can override it. None of
+        // these settings keeps the request from the pool.
+        let request = self
+            .0
+            .agent
+            .configure_request(Request::from_parts(head, ()))
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .accept_encoding("")
+            .allow_non_standard_methods(true)
+            .timeout_await_100(Some(Duration::ZERO))
+            .build();
+        self.0.send(request.map(|()| body), exchange)
+    }
+}
+
+impl fmt::Debug for UreqTransport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("UreqTransport").finish_non_exhaustive()
+    }
+}

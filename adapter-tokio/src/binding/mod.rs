@@ -1,0 +1,108 @@
+//! What the tower layer and the reqwest middleware share: their settings, and one loop.
+
+mod body;
+mod run;
+
+use std::hash::{BuildHasher, RandomState};
+
+use redial_core::call::Options;
+
+pub use self::body::ResponseBody;
+pub(crate) use self::run::{BoxError, Inner, Sending};
+use crate::{Engine, Invalid, Policy, Protection, Redirects};
+
+/// The settings of the tower layer or the reqwest middleware. A [`Policy`] converts into one.
+///
+/// Clones share their guards, so one binding can serve many services or clients.
+///
+/// # When the inner client retries or redirects by itself
+///
+/// A binding sees one result for each attempt, not the requests behind it. A refused connection or a
+/// 429 may belong to a redirect that followed a POST which the server carried out. So until you say
+/// that the [inner client sends once](Self::inner_sends_once), every failure counts as "maybe sent",
+/// a request that is not idempotent is not retried even after a 429, and redirects are left to the
+/// inner client. These promises still lapse with such a client:
+///
+/// - It may itself repeat a request that is not idempotent, or retry sooner than the server asked.
+/// - Its requests multiply the attempts, and are unknown to the history, budget, breaker and limits.
+/// - Where credentials go in its redirects is up to it.
+/// - [`Outcome::may_have_taken_effect`](crate::Outcome::may_have_taken_effect) believes a status that
+///   declines, such as 401 or 429, even if it came from the far end of a redirect.
+///
+/// # Time limits
+///
+/// The deadline and the attempt timeout always hold. A binding cannot see a connection being made or
+/// a body being written, so:
+///
+/// - The response timeout runs from the start of an attempt, and only if the request's body is known
+///   to be at most 64 KiB. An upload counts against the default deadline.
+/// - The connect and stall timeouts are the inner client's to keep.
+///
+/// A call ends at the response's head, and a body that is then cut is not fetched again. Reading it
+/// fails once an attempt timeout, or a deadline that you set, has passed.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Binding {
+    engine: Engine,
+    options: Options,
+    /// What calls run under while the inner client may send more than once. `None` if it cannot.
+    wary: Option<Options>,
+}
+
+impl Binding {
+    /// A binding with this policy, a retry budget of its own, and the defaults for the rest.
+    pub fn new(policy: Policy) -> Self {
+        Self::with_options(policy.into()).expect("a checked policy and the defaults are valid")
+    }
+
+    /// A binding with observers, credentials, a redactor or other options besides a policy.
+    ///
+    /// Hedging is refused. A binding fetches no token, so give it credentials that need none.
+    pub fn with_options(options: Options) -> Result<Self, Invalid> {
+        if options.hedge().is_some() {
+            return Err(Invalid::new("hedge", "a binding cannot have two attempts in flight"));
+        }
+        let policy = options.policy().to_builder().retry_declined(false).build()?;
+        let wary = options.to_builder().policy(policy).redirects(Redirects::none()).build()?;
+        Ok(Self { engine: Engine::new(Protection::new(), seed())?, options, wary: Some(wary) })
+    }
+
+    /// The budget, breaker, rate limit and other guards. This replaces any [engine](Self::engine).
+    pub fn protection(self, protection: Protection) -> Result<Self, Invalid> {
+        Ok(self.engine(Engine::new(protection, seed())?))
+    }
+
+    /// Shares the guards of any client, blocking or async, instead of keeping its own.
+    pub fn engine(self, engine: Engine) -> Self {
+        Self { engine, ..self }
+    }
+
+    /// Gives your word that nothing inside the binding follows a redirect or sends a request again,
+    /// as is true of hyper-util's client.
+    ///
+    /// A request that is not idempotent is then retried when it provably was not sent or was declined,
+    /// and redirects are followed as the options say.
+    pub fn inner_sends_once(self) -> Self {
+        Self { wary: None, ..self }
+    }
+
+    pub(crate) fn options(&self) -> &Options {
+        self.wary.as_ref().unwrap_or(&self.options)
+    }
+}
+
+impl Default for Binding {
+    fn default() -> Self {
+        Self::new(Policy::default())
+    }
+}
+
+impl From<Policy> for Binding {
+    fn from(policy: Policy) -> Self {
+        Self::new(policy)
+    }
+}
+
+fn seed() -> u64 {
+    RandomState::new().hash_one(())
+}

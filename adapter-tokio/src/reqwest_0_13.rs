@@ -1,0 +1,239 @@
+//! A reqwest-middleware `Middleware`, to use in place of reqwest-retry.
+//!
+//! ```no_run
+//! use redial_tokio::Policy;
+//! use redial_tokio::reqwest_0_13::{OutcomeExt, RetryMiddleware};
+//!
+//! # async fn example(client: reqwest::Client) -> reqwest_middleware::Result<()> {
+//! let client = reqwest_middleware::ClientBuilder::new(client)
+//!     .with(RetryMiddleware::new(Policy::default()))
+//!     .build();
+//! let response = client.get("https://example.com/").send().await?;
+//! println!("{:?} attempts", response.outcome().map(|outcome| outcome.attempts()));
+//! # Ok(()) }
+//! ```
+//!
+//! **Some promises lapse if reqwest retries or redirects by itself**, as it does by default, and some
+//! time limits are its to keep. [`Binding`] lists both. [`RetryMiddleware::build_client`] makes a
+//! client that does neither.
+//!
+//! A streaming body is sent once: it is retried only if none of it was read.
+//!
+//! TLS is reqwest's, and this crate turns none on. For HTTPS, depend on reqwest with its default
+//! features, `rustls` or `native-tls`, which work whatever other providers are in the build. With
+//! only `rustls-no-provider`, reqwest panics unless you install a provider first.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use redial_core::call::RequestBody;
+use redial_kit::Runtime;
+use redial_kit::binding::Replay;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use reqwest::{Request, Response, ResponseBuilderExt};
+use reqwest_middleware::{ClientBuilder, Middleware, Next};
+
+use crate::binding::{Inner, Sending};
+use crate::http::{self, Extensions, request::Parts};
+use crate::{
+    Binding, Body, Delivery, Error, Failure, FailureKind, Outcome, ResolveError, Resolver,
+    SystemResolver, Tokio, read_failure,
+};
+
+/// Retries what the middleware after it, and then reqwest, send.
+///
+/// A call yields its last response whatever the status. Its error is a `Middleware` one that holds
+/// an [`Error`], and prints no URL's secrets. [`OutcomeExt`] reads both.
+#[derive(Debug, Clone, Default)]
+pub struct RetryMiddleware(Binding);
+
+impl RetryMiddleware {
+    /// A middleware with this [`Policy`](crate::Policy) or [`Binding`].
+    pub fn new(binding: impl Into<Binding>) -> Self {
+        Self(binding.into())
+    }
+
+    /// Builds `client` with its own retries and redirects off, the policy's connect timeout, and a
+    /// resolver that tells a missing name from a failed lookup. Then puts this middleware around it.
+    ///
+    /// The client [sends once](Binding::inner_sends_once), so a middleware that you add to the result
+    /// must too. redial follows the redirects, and reqwest adds its `default_headers` to every hop:
+    /// put a secret on the request instead, where it stays with its origin.
+    pub fn build_client(self, client: reqwest::ClientBuilder) -> reqwest::Result<ClientBuilder> {
+        self.build_client_with_resolver(client, SystemResolver)
+    }
+
+    /// As [`build_client`](Self::build_client), with `resolver` in place of the system's.
+    pub fn build_client_with_resolver(
+        self,
+        client: reqwest::ClientBuilder,
+        resolver: impl Resolver,
+    ) -> reqwest::Result<ClientBuilder> {
+        let mut client = client
+            .retry(reqwest::retry::never())
+            .redirect(reqwest::redirect::Policy::none())
+            .dns_resolver(Lookup(Arc::new(resolver)));
+        if let Some(timeout) = self.0.options().policy().connect_timeout() {
+            client = client.connect_timeout(timeout);
+        }
+        Ok(ClientBuilder::new(client.build()?).with(Self(self.0.inner_sends_once())))
+    }
+}
+
+#[async_trait::async_trait]
+impl Middleware for RetryMiddleware {
+    async fn handle(
+        &self,
+        mut request: Request,
+        extensions: &mut Extensions,
+        next: Next<'_>,
+    ) -> reqwest_middleware::Result<Response> {
+        let (sending, source) = Source::take(&mut request).await.map_err(wrap)?;
+        let request = http::Request::try_from(request).map_err(reqwest::Error::without_url)?;
+        let inner = Attempts { next, extensions, source };
+        let response = self.0.run(request.into_parts().0, sending, inner).await.map_err(wrap)?;
+        Ok(response.map(reqwest::Body::wrap).into())
+    }
+}
+
+fn wrap(error: Error) -> reqwest_middleware::Error {
+    reqwest_middleware::Error::middleware(error)
+}
+
+/// Finds the [`Outcome`] of a call that went through a [`RetryMiddleware`].
+pub trait OutcomeExt: sealed::Sealed {
+    /// Why the call stopped, what each attempt met, and whether it may have taken effect.
+    fn outcome(&self) -> Option<&Outcome>;
+}
+
+impl OutcomeExt for Response {
+    fn outcome(&self) -> Option<&Outcome> {
+        self.extensions().get()
+    }
+}
+
+impl OutcomeExt for reqwest_middleware::Error {
+    fn outcome(&self) -> Option<&Outcome> {
+        match self {
+            Self::Middleware(error) => error.downcast_ref::<Error>()?.outcome(),
+            Self::Reqwest(_) => None,
+        }
+    }
+}
+
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for reqwest::Response {}
+    impl Sealed for reqwest_middleware::Error {}
+}
+
+/// Where each attempt gets its body.
+enum Source {
+    /// reqwest clones a body only as part of a request.
+    Clones(Box<Request>),
+    Stream(Replay),
+}
+
+impl Source {
+    async fn take(request: &mut Request) -> Result<(Sending, Self), Error> {
+        let length =
+            request.body().map_or(Some(0), |body| http_body::Body::size_hint(body).exact());
+        let (kind, source) = match request.body_mut().take() {
+            Some(stream) if stream.as_bytes().is_none() => {
+                let replay = Replay::new::<Tokio>(Body::from_stream(stream), 0).await?;
+                (RequestBody::OneShot, Self::Stream(replay))
+            }
+            bytes => {
+                let mut holder = Request::new(http::Method::GET, request.url().clone());
+                *holder.body_mut() = bytes;
+                (RequestBody::InMemory, Self::Clones(Box::new(holder)))
+            }
+        };
+        Ok((Sending { kind, length }, source))
+    }
+
+    fn open(&self) -> Result<Option<reqwest::Body>, Failure> {
+        Ok(match self {
+            Self::Clones(holder) => holder.try_clone().and_then(|mut copy| copy.body_mut().take()),
+            Self::Stream(replay) => Some(reqwest::Body::wrap(replay.open()?)),
+        })
+    }
+}
+
+struct Attempts<'a> {
+    next: Next<'a>,
+    extensions: &'a mut Extensions,
+    source: Source,
+}
+
+impl Inner for Attempts<'_> {
+    type Body = reqwest::Body;
+
+    async fn send(
+        &mut self,
+        head: Parts,
+        with_body: bool,
+    ) -> Result<http::Response<reqwest::Body>, Failure> {
+        let request = http::Request::from_parts(head, reqwest::Body::default());
+        let mut request = Request::try_from(request).map_err(of_reqwest)?;
+        *request.body_mut() = if with_body { self.source.open()? } else { None };
+        let _clock = Tokio::hold_clock();
+        let response = self.next.clone().run(request, self.extensions).await.map_err(failure)?;
+
+        // The URL survives a trip through `http` only in an extension that only a builder can make.
+        let mut carrier = http::Response::builder().url(response.url().clone());
+        let mut response = http::Response::from(response);
+        response
+            .extensions_mut()
+            .extend(carrier.extensions_mut().map(std::mem::take).unwrap_or_default());
+        Ok(response)
+    }
+
+    fn is_body_intact(&self) -> bool {
+        matches!(&self.source, Source::Stream(replay) if replay.is_intact())
+    }
+}
+
+fn failure(error: reqwest_middleware::Error) -> Failure {
+    match error {
+        reqwest_middleware::Error::Reqwest(error) => of_reqwest(error),
+        // Whatever a middleware's own error says, the request may have been sent before it.
+        reqwest_middleware::Error::Middleware(error) => error
+            .downcast()
+            .unwrap_or_else(|error| read_failure(error).with_delivery(Delivery::MaybeSent)),
+    }
+}
+
+fn of_reqwest(error: reqwest::Error) -> Failure {
+    let unsent = error.is_connect() || error.is_builder();
+    let kind = match () {
+        () if error.is_builder() => FailureKind::InvalidRequest,
+        // reqwest's own resolver loses the code, so a missing name looks like a failed lookup.
+        () if error.is_dns() => FailureKind::Dns,
+        () if error.is_timeout() && error.is_connect() => FailureKind::ConnectTimeout,
+        () if error.is_timeout() => FailureKind::AttemptTimeout,
+        () => FailureKind::Unknown,
+    };
+    let mut failure = read_failure(error.without_url());
+    if failure.kind() == FailureKind::Unknown || kind == FailureKind::ConnectTimeout {
+        failure = failure.with_kind(kind);
+    }
+    if unsent { failure.with_delivery(Delivery::NotSent) } else { failure }
+}
+
+/// Runs a resolver where it may block, and leaves its error in reqwest's chain.
+struct Lookup(Arc<dyn Resolver>);
+
+impl Resolve for Lookup {
+    fn resolve(&self, name: Name) -> Resolving {
+        let resolver = self.0.clone();
+        Box::pin(async move {
+            let lookup = tokio::task::spawn_blocking(move || resolver.resolve(name.as_str()));
+            let found = lookup.await.map_err(ResolveError::failed)??;
+            if found.is_empty() {
+                return Err(ResolveError::no_address().into());
+            }
+            Ok(Box::new(found.into_iter().map(|ip| SocketAddr::new(ip, 0))) as Addrs)
+        })
+    }
+}
