@@ -31,19 +31,34 @@ fn the_nightly_script_gets_every_page_and_the_whole_file() {
 #[tokio::test]
 async fn the_payments_service_keeps_one_key_across_a_lost_reply_and_a_new_token() {
     let token = |name| Reply::ok(format!(r#"{{"access_token": "{name}", "expires_in": 3600}}"#));
-    let server = Server::script([token("old"), Reply::reset(), Reply::status(401), token("new"), Reply::status(201)]).unwrap();
+    let server = Server::script([
+        token("old"),
+        Reply::reset(),
+        Reply::status(401),
+        token("new"),
+        Reply::status(201),
+    ])
+    .unwrap();
     let client = payments::connect(&server.url(""), "secret").unwrap();
 
     assert_eq!(payments::charge(&client, "order-7", 1999).await, "paid");
     let requests = server.requests();
     let charges = requests.iter().filter(|seen| seen.path() == "/charges");
-    let sent: Vec<_> = charges.map(|seen| [seen.header("idempotency-key"), seen.header("authorization")].map(Option::unwrap)).collect();
-    assert_eq!(sent, [["order-7", "Bearer old"], ["order-7", "Bearer old"], ["order-7", "Bearer new"]]);
+    let sent: Vec<_> = charges
+        .map(|seen| {
+            [seen.header("idempotency-key"), seen.header("authorization")].map(Option::unwrap)
+        })
+        .collect();
+    assert_eq!(
+        sent,
+        [["order-7", "Bearer old"], ["order-7", "Bearer old"], ["order-7", "Bearer new"]]
+    );
 }
 
 #[tokio::test]
 async fn the_payments_service_stops_calling_a_server_that_is_down() {
-    let server = Server::script([Reply::ok(r#"{"access_token": "t"}"#), Reply::status(503)]).unwrap();
+    let server =
+        Server::script([Reply::ok(r#"{"access_token": "t"}"#), Reply::status(503)]).unwrap();
     let client = payments::connect(&server.url(""), "secret").unwrap();
 
     for order in ["order-1", "order-2"] {

@@ -29,10 +29,13 @@ fn main() -> Result {
                 ("threads", scale::report_threads),
                 ("build", build::report),
             ];
-            if let Some(unknown) = chosen.iter().find(|name| parts.iter().all(|part| part.0 != **name)) {
+            if let Some(unknown) =
+                chosen.iter().find(|name| parts.iter().all(|part| part.0 != **name))
+            {
                 return Err(format!("there is no part named {unknown}").into());
             }
-            let mut parts = parts.iter().filter(|(name, _)| chosen.is_empty() || chosen.contains(name));
+            let mut parts =
+                parts.iter().filter(|(name, _)| chosen.is_empty() || chosen.contains(name));
             parts.try_for_each(|(name, report)| {
                 println!("\n## {name}\n");
                 report()
@@ -44,16 +47,22 @@ fn main() -> Result {
 /// What a command prints, if it succeeds.
 fn output(command: &mut Command) -> Result<String> {
     let program = command.get_program().to_owned();
-    let output = command.output().map_err(|error| format!("cannot run {}: {error}", program.display()))?;
+    let output =
+        command.output().map_err(|error| format!("cannot run {}: {error}", program.display()))?;
     if !output.status.success() {
-        return Err(format!("{command:?} failed: {}", String::from_utf8_lossy(&output.stderr)).into());
+        return Err(
+            format!("{command:?} failed: {}", String::from_utf8_lossy(&output.stderr)).into()
+        );
     }
     Ok(String::from_utf8(output.stdout)?)
 }
 
 /// The numbers that a child of this program prints.
 fn numbers<const N: usize>(command: &mut Command) -> Result<[f64; N]> {
-    let numbers: Vec<f64> = output(command)?.split_whitespace().map(str::parse).collect::<std::result::Result<_, _>>()?;
+    let numbers: Vec<f64> = output(command)?
+        .split_whitespace()
+        .map(str::parse)
+        .collect::<std::result::Result<_, _>>()?;
     numbers.try_into().map_err(|_| "the child printed the wrong count of numbers".into())
 }
 

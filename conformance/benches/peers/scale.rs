@@ -13,7 +13,8 @@ use crate::{Result, numbers, verdict, work};
 pub(crate) fn report_memory() -> Result {
     println!("| Calls waiting to retry | Bytes each | Time each | Target |\n|---|---|---|---|");
     for calls in ["10000", "100000"] {
-        let [bytes, micros] = numbers(Command::new(std::env::current_exe()?).args(["--wait", calls]))?;
+        let [bytes, micros] =
+            numbers(Command::new(std::env::current_exe()?).args(["--wait", calls]))?;
         println!("| {calls} | {bytes:.0} | {micros:.2} µs | 1024: {} |", verdict(bytes < 1024.0));
     }
     Ok(())
@@ -22,7 +23,8 @@ pub(crate) fn report_memory() -> Result {
 /// Fails each call once and leaves it in the budget's queue. Prints the resident memory and the time
 /// for each. The requests share one URI and have no headers, since those are the caller's.
 pub(crate) fn wait(count: usize) -> Result {
-    let (engine, options, uri) = (Engine::new(Protection::new(), 1)?, Options::default(), work::request().uri().clone());
+    let (engine, options, uri) =
+        (Engine::new(Protection::new(), 1)?, Options::default(), work::request().uri().clone());
     let mut unavailable = Response::new(());
     *unavailable.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
     let (before, start) = (resident()?, Instant::now());
@@ -33,8 +35,12 @@ pub(crate) fn wait(count: usize) -> Result {
         let mut call = engine.call(head, &options, Plan::new(), now)?;
         loop {
             match call.poll(now) {
-                Step::Send(attempt) if attempt.id().number() == 1 => call.on_response(attempt.id(), &unavailable, now),
-                Step::Wait(wait) if wait.reason() == WaitReason::Backoff => now = wait.until().into(),
+                Step::Send(attempt) if attempt.id().number() == 1 => {
+                    call.on_response(attempt.id(), &unavailable, now)
+                }
+                Step::Wait(wait) if wait.reason() == WaitReason::Backoff => {
+                    now = wait.until().into()
+                }
                 Step::Discard(_) => {}
                 _ => break,
             }
@@ -50,7 +56,8 @@ pub(crate) fn wait(count: usize) -> Result {
 
 fn resident() -> Result<f64> {
     let status = std::fs::read_to_string("/proc/self/smaps_rollup")?;
-    let kilobytes = status.lines().find_map(|line| line.strip_prefix("Rss:")?.split_whitespace().next());
+    let kilobytes =
+        status.lines().find_map(|line| line.strip_prefix("Rss:")?.split_whitespace().next());
     Ok(kilobytes.ok_or("the kernel gave no resident size")?.parse::<f64>()? * 1024.0)
 }
 

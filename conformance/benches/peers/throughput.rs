@@ -16,17 +16,24 @@ use crate::{Result, numbers, verdict, work};
 
 const ROUNDS: usize = 9;
 const REQUESTS: usize = 12_800;
-const RESPONSE: &[u8] = b"HTTP/1.1 200 OK\r\ncontent-type: text/plain\r\ncontent-length: 13\r\n\r\nHello, world!";
+const RESPONSE: &[u8] =
+    b"HTTP/1.1 200 OK\r\ncontent-type: text/plain\r\ncontent-length: 13\r\n\r\nHello, world!";
 const BODY_LEN: usize = 13;
 
 pub(crate) fn report() -> Result {
     let mut server = pinned(&["--serve"])?.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
     let mut url = String::new();
     BufReader::new(server.stdout.take().ok_or("the server has no output")?).read_line(&mut url)?;
-    println!("| Client | At a time | Requests a second | Against the first | Client's CPU a request | Target |\n|---|---|---|---|---|---|");
+    println!(
+        "| Client | At a time | Requests a second | Against the first | Client's CPU a request | Target |\n|---|---|---|---|---|---|"
+    );
     compare(url.trim(), "1", &["ureq", "redial-blocking", "ureq-with-global-timeout"])?;
     for width in ["1", "64"] {
-        compare(url.trim(), width, &["hyper-util", "redial-tokio", "reqwest-with-retry", "redial-async-std"])?;
+        compare(
+            url.trim(),
+            width,
+            &["hyper-util", "redial-tokio", "reqwest-with-retry", "redial-async-std"],
+        )?;
     }
     drop(server.stdin.take());
     server.wait()?;
@@ -37,7 +44,9 @@ pub(crate) fn report() -> Result {
 fn compare(url: &str, width: &str, clients: &[&str]) -> Result {
     let mut rounds = Vec::new();
     for _ in 0..ROUNDS {
-        let round = clients.iter().map(|client| numbers::<2>(&mut pinned(&["--fetch", client, url, width])?));
+        let round = clients
+            .iter()
+            .map(|client| numbers::<2>(&mut pinned(&["--fetch", client, url, width])?));
         rounds.push(round.collect::<Result<Vec<_>>>()?);
     }
     let median = |of: &dyn Fn(&[[f64; 2]]) -> f64| {
@@ -48,7 +57,11 @@ fn compare(url: &str, width: &str, clients: &[&str]) -> Result {
     let ratio = |at: usize| median(&|round| round[at][0] / round[0][0]);
     for (at, client) in clients.iter().enumerate() {
         let (rate, cpu) = (median(&|round| round[at][0]), median(&|round| round[at][1]));
-        let target = if at == 1 { format!("0.9: {}", verdict(ratio(1) >= 0.9 && ratio(1) > ratio(2))) } else { String::new() };
+        let target = if at == 1 {
+            format!("0.9: {}", verdict(ratio(1) >= 0.9 && ratio(1) > ratio(2)))
+        } else {
+            String::new()
+        };
         println!("| {client} | {width} | {rate:.0} | {:.2} | {cpu:.1} µs | {target} |", ratio(at));
     }
     Ok(())
@@ -92,7 +105,11 @@ pub(crate) fn fetch(client: &str, url: &str, width: usize) -> Result {
     match client {
         "ureq" | "ureq-with-global-timeout" => {
             let timeout = (client != "ureq").then_some(Duration::from_secs(120));
-            let agent = ureq::Agent::config_builder().proxy(None).timeout_global(timeout).build().new_agent();
+            let agent = ureq::Agent::config_builder()
+                .proxy(None)
+                .timeout_global(timeout)
+                .build()
+                .new_agent();
             blocking(|| Ok(agent.get(url).call()?.into_body().read_to_vec()?.len()))
         }
         "redial-blocking" => {
@@ -102,29 +119,37 @@ pub(crate) fn fetch(client: &str, url: &str, width: usize) -> Result {
         "hyper-util" => {
             let mut connector = HttpConnector::new();
             connector.set_nodelay(true);
-            let client = hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build::<_, Empty<Bytes>>(connector);
+            let client = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+                .build::<_, Empty<Bytes>>(connector);
             runtime()?.block_on(concurrent(width, async || {
                 Ok(client.get(url.parse()?).await?.into_body().collect().await?.to_bytes().len())
             }))
         }
         "redial-tokio" => {
-            let client = redial_tokio::Client::builder().proxies(Proxies::none()).pool(pool).build()?;
+            let client =
+                redial_tokio::Client::builder().proxies(Proxies::none()).pool(pool).build()?;
             runtime()?.block_on(concurrent(width, async || Ok(client.get_bytes(url).await?.len())))
         }
         "reqwest-with-retry" => {
             let client = work::reqwest_client(true)?.build();
-            runtime()?.block_on(concurrent(width, async || Ok(client.get(url).send().await?.bytes().await?.len())))
+            runtime()?.block_on(concurrent(width, async || {
+                Ok(client.get(url).send().await?.bytes().await?.len())
+            }))
         }
         "redial-async-std" => {
-            let client = redial_async_std::Client::builder().proxies(Proxies::none()).pool(pool).build()?;
-            async_std::task::block_on(concurrent(width, async || Ok(client.get_bytes(url).await?.len())))
+            let client =
+                redial_async_std::Client::builder().proxies(Proxies::none()).pool(pool).build()?;
+            async_std::task::block_on(concurrent(width, async || {
+                Ok(client.get_bytes(url).await?.len())
+            }))
         }
         _ => Err(format!("there is no client named {client}").into()),
     }
 }
 
 fn blocking(get: impl Fn() -> Result<usize>) -> Result {
-    let run = |requests| (0..requests).try_for_each(|_| get().map(|length| assert_eq!(length, BODY_LEN)));
+    let run =
+        |requests| (0..requests).try_for_each(|_| get().map(|length| assert_eq!(length, BODY_LEN)));
     run(REQUESTS / 10)?;
     let start = (Instant::now(), cpu_time());
     run(REQUESTS)?;

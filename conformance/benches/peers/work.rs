@@ -40,7 +40,8 @@ pub(crate) fn run(name: &str) -> Result {
         }),
         "redial-async" => count(failures, |n| {
             let mut attempt = flaky(n);
-            at_once(redial_tokio::retry(black_box(&policy), || std::future::ready(attempt()))).is_ok_and(|value| value == 7)
+            at_once(redial_tokio::retry(black_box(&policy), || std::future::ready(attempt())))
+                .is_ok_and(|value| value == 7)
         }),
         "backon-async" => count(failures, |n| {
             let mut attempt = flaky(n);
@@ -49,7 +50,11 @@ pub(crate) fn run(name: &str) -> Result {
         }),
         "redial-http" => core_call(Protection::new())?,
         "redial-guarded" => {
-            core_call(Protection::new().breaker(Breaker::new()).rate_limit(RateLimit::per_second(1e9).burst(1_000_000)))?;
+            core_call(
+                Protection::new()
+                    .breaker(Breaker::new())
+                    .rate_limit(RateLimit::per_second(1e9).burst(1_000_000)),
+            )?;
         }
         "reqwest-bare" => reqwest_call(false)?,
         "reqwest-retry" => reqwest_call(true)?,
@@ -89,12 +94,19 @@ fn at_once<T>(future: impl Future<Output = T>) -> T {
 }
 
 pub(crate) fn request() -> Request<()> {
-    let request = Request::get(URL).header("accept", "application/json").header("user-agent", "bench");
+    let request =
+        Request::get(URL).header("accept", "application/json").header("user-agent", "bench");
     request.body(()).expect("the request is valid")
 }
 
 /// The core's part of a call that succeeds, from a ready request to the drop of the call and request.
-pub(crate) fn succeed(engine: &Engine, options: &Options, request: Request<()>, ok: &Response<()>, now: Now) -> bool {
+pub(crate) fn succeed(
+    engine: &Engine,
+    options: &Options,
+    request: Request<()>,
+    ok: &Response<()>,
+    now: Now,
+) -> bool {
     let mut call = engine.call(request.into_parts().0, options, Plan::new(), now);
     let Ok(call) = &mut call else { return false };
     let Step::Send(attempt) = call.poll(black_box(now)) else { return false };
@@ -104,13 +116,16 @@ pub(crate) fn succeed(engine: &Engine, options: &Options, request: Request<()>, 
 }
 
 fn core_call(protection: Protection) -> Result {
-    let (engine, options, ok) = (Engine::new(protection, 1)?, Options::default(), Response::new(()));
+    let (engine, options, ok) =
+        (Engine::new(protection, 1)?, Options::default(), Response::new(()));
     let mut time = Time::ZERO;
     let input = || {
         time += Duration::from_millis(1);
         (request(), Now::new(time))
     };
-    count(input, |(request, now)| succeed(black_box(&engine), black_box(&options), request, &ok, now));
+    count(input, |(request, now)| {
+        succeed(black_box(&engine), black_box(&options), request, &ok, now)
+    });
     Ok(())
 }
 
@@ -119,7 +134,12 @@ struct Canned;
 
 #[async_trait::async_trait]
 impl Middleware for Canned {
-    async fn handle(&self, request: reqwest::Request, _: &mut http::Extensions, _: Next<'_>) -> reqwest_middleware::Result<reqwest::Response> {
+    async fn handle(
+        &self,
+        request: reqwest::Request,
+        _: &mut http::Extensions,
+        _: Next<'_>,
+    ) -> reqwest_middleware::Result<reqwest::Response> {
         black_box(request);
         Ok(Response::new("").into())
     }
@@ -127,7 +147,8 @@ impl Middleware for Canned {
 
 fn reqwest_call(retries: bool) -> Result {
     let client = reqwest_client(retries)?.with(Canned).build();
-    let input = || reqwest::Request::try_from(request().map(|()| "")).expect("the request is valid");
+    let input =
+        || reqwest::Request::try_from(request().map(|()| "")).expect("the request is valid");
     count(input, |request| at_once(client.execute(request)).is_ok());
     Ok(())
 }
@@ -137,7 +158,11 @@ pub(crate) fn reqwest_client(retries: bool) -> Result<ClientBuilder> {
     drop(rustls::crypto::ring::default_provider().install_default());
     let client = ClientBuilder::new(reqwest::Client::builder().no_proxy().build()?);
     let backoff = ExponentialBackoff::builder().build_with_max_retries(2);
-    Ok(if retries { client.with(RetryTransientMiddleware::new_with_policy(backoff)) } else { client })
+    Ok(if retries {
+        client.with(RetryTransientMiddleware::new_with_policy(backoff))
+    } else {
+        client
+    })
 }
 
 /// A budget, a breaker and a limiter by host, each doing its part of one successful call.

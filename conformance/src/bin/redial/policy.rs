@@ -38,7 +38,8 @@ fn describe(mut error: toml::de::Error, text: &str) -> String {
     // Text pasted from a page brings no-break spaces and curly quotes, which look right and are not.
     let rest = text[before.len()..].lines().next().unwrap_or_default();
     if let Some(stray) = rest.chars().take_while(|&c| c != '#').find(|c| !c.is_ascii()) {
-        message += &format!(" (the line holds U+{:04X}; use plain spaces and quotes)", u32::from(stray));
+        message +=
+            &format!(" (the line holds U+{:04X}; use plain spaces and quotes)", u32::from(stray));
     }
     let key = text
         .lines()
