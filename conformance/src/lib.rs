@@ -2,3 +2,6 @@
 
 pub mod ca;
 pub mod server;
+
+#[cfg(all(doctest, feature = "cli"))]
+mod manual;

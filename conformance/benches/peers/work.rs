@@ -155,6 +155,7 @@ fn reqwest_call(retries: bool) -> Result {
 
 pub(crate) fn reqwest_client(retries: bool) -> Result<ClientBuilder> {
     // reqwest wants a provider if any crate has turned its TLS on. Only the first to be installed counts.
+    #[expect(deprecated, reason = "nothing here uses TLS")]
     drop(rustls::crypto::ring::default_provider().install_default());
     let client = ClientBuilder::new(reqwest::Client::builder().no_proxy().build()?);
     let backoff = ExponentialBackoff::builder().build_with_max_retries(2);

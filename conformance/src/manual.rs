@@ -1,0 +1,18 @@
+//! The README and the manual, so that their samples are compiled and run as doc tests.
+
+macro_rules! pages {
+    ($($name:ident $path:literal)*) => {$(
+        #[doc = include_str!(concat!("../../", $path))]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    readme "README.md"
+    authentication "docs/authentication.md"
+    existing_clients "docs/existing-clients.md"
+    migrating "docs/migrating.md"
+    network "docs/network.md"
+    protection "docs/protection.md"
+    retries "docs/retries.md"
+}
