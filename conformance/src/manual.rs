@@ -13,6 +13,9 @@ pages! {
     existing_clients "docs/existing-clients.md"
     migrating "docs/migrating.md"
     network "docs/network.md"
+    observability "docs/observability.md"
     protection "docs/protection.md"
+    redirects "docs/redirects.md"
+    requests "docs/requests.md"
     retries "docs/retries.md"
 }
