@@ -111,6 +111,22 @@ impl From<Time> for Now {
     }
 }
 
+/// A wait as a message gives it. A server may ask for one of any length.
+pub(crate) struct Roughly(pub(crate) Duration);
+
+impl fmt::Display for Roughly {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const HOUR: f64 = 3600.0;
+        const DAY: f64 = 24.0 * HOUR;
+        match self.0.as_secs_f64() {
+            secs if secs < HOUR => write!(f, "{:.1?}", self.0),
+            secs if secs < 2.0 * DAY => write!(f, "{:.1} hours", secs / HOUR),
+            secs if secs <= 366.0 * DAY => write!(f, "{:.0} days", secs / DAY),
+            _ => f.write_str("366 days or more"),
+        }
+    }
+}
+
 /// A span in nanoseconds, saturating.
 #[inline]
 pub(crate) fn nanos(span: Duration) -> u64 {
@@ -129,6 +145,13 @@ pub(crate) fn earliest(a: Option<Time>, b: Option<Time>) -> Option<Time> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_wait_of_any_length_is_readable() {
+        let shown =
+            [90, 5400, 864_000, u64::MAX].map(|s| Roughly(Duration::from_secs(s)).to_string());
+        assert_eq!(shown, ["90.0s", "1.5 hours", "10 days", "366 days or more"]);
+    }
 
     #[test]
     fn adding_any_span_saturates() {

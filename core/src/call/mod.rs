@@ -55,6 +55,8 @@ pub struct Call {
     /// The current hop.
     request: Parts,
     idempotent: bool,
+    /// Whether the first hop was meant to change something.
+    writes: bool,
     has_body: bool,
     body_intact: bool,
     retry: Retry,
@@ -122,6 +124,7 @@ impl Call {
         let id = engine.next_seed();
         Self {
             idempotent: plan.idempotent.unwrap_or_else(|| options.policy().is_idempotent(&request)),
+            writes: !request.method.is_safe() && request.method != "QUERY",
             engine: engine.clone(),
             options: options.clone(),
             plan,
@@ -218,6 +221,7 @@ impl Call {
             requests: self.requests,
             hint: self.hint,
             obstacle: self.extras.as_ref().and_then(|extras| extras.obstacle.clone()),
+            writes: self.writes,
             elapsed_nanos: self.now.nanos_since(self.started),
         }
     }

@@ -12,6 +12,7 @@ use crate::failure::Failure;
 use crate::protect::OpenCircuit;
 use crate::redirect::Refusal;
 use crate::retry::StopReason;
+use crate::time::Roughly;
 
 /// How a call ended: why it stopped, what each request met, and whether it may have taken effect.
 #[derive(Debug, Clone)]
@@ -24,6 +25,8 @@ pub struct Outcome {
     pub(super) hint: Option<Duration>,
     pub(super) obstacle: Option<Arc<Obstacle>>,
     pub(super) elapsed_nanos: u64,
+    /// Whether the caller's request was meant to change something.
+    pub(super) writes: bool,
 }
 
 /// The latest real result.
@@ -185,8 +188,13 @@ impl fmt::Display for Outcome {
             _ if self.reason == StopReason::Answered => {}
             _ => write!(f, ": {}", self.reason)?,
         }
+        // Whoever reads of a write that failed will want to send it again.
+        let said = matches!(self.reason, StopReason::Answered | StopReason::MayHaveTakenEffect);
+        if self.writes && !said && self.may_have_taken_effect() {
+            write!(f, "; {}", StopReason::MayHaveTakenEffect)?;
+        }
         match self.suggested_wait().filter(|_| self.open_circuit().is_none()) {
-            Some(wait) => write!(f, "; try again in {wait:.1?}"),
+            Some(wait) => write!(f, "; try again in {}", Roughly(wait)),
             None => Ok(()),
         }
     }

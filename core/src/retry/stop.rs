@@ -47,7 +47,7 @@ impl StopReason {
     fn words(self) -> (&'static str, &'static str) {
         match self {
             Self::Answered => ("answered", "the answer is final"),
-            Self::Permanent => ("permanent", "a retry would not help"),
+            Self::Permanent => ("permanent", "this failure is not retried"),
             Self::Vetoed => ("vetoed", "a retry was vetoed"),
             Self::MayHaveTakenEffect => {
                 ("may_have_taken_effect", "the request may have taken effect")

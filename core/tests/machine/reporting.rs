@@ -11,7 +11,7 @@ use crate::driver::*;
 #[test]
 fn an_outcome_says_what_was_met_and_why_the_call_stopped() {
     let refused = || not_sent(FailureKind::Refused);
-    let cases: [(_, &[Reply], _); 7] = [
+    let cases: [(_, &[Reply], _); 10] = [
         (get(), &[status(200)], "200 OK"),
         (get(), &[moved(302, "/b"), status(599)], "599"),
         (get(), &[refused(), status(200)], "200 OK (earlier: connection refused) after 2 attempts"),
@@ -20,6 +20,23 @@ fn an_outcome_says_what_was_met_and_why_the_call_stopped() {
             post(),
             &[status(502)],
             "502 Bad Gateway; stopped after 1 attempt: the request may have taken effect",
+        ),
+        (
+            post(),
+            &[Reply::Silence],
+            "deadline passed; stopped after 1 attempt: no time is left before the deadline; \
+             the request may have taken effect",
+        ),
+        (
+            post(),
+            &[maybe_sent(FailureKind::Malformed)],
+            "malformed response; stopped after 1 attempt: this failure is not retried; \
+             the request may have taken effect",
+        ),
+        (
+            post(),
+            &[refused()],
+            "connection refused; stopped after 3 attempts: no attempts are left",
         ),
         (
             get(),
