@@ -13,15 +13,16 @@ pub use redial_core::call::{
 };
 pub use redial_core::failure::{Delivery, Failure, FailureKind};
 pub use redial_core::protect::{
-    Breaker, Budget, Circuit, Hedge, Limiter, LimiterContext, Pause, Protection, RateLimit,
+    Breaker, Budget, Circuit, Hedge, Limiter, LimiterContext, OpenCircuit, Pause, Protection,
+    RateLimit, Snapshot, Transition,
 };
 pub use redial_core::proxy::{Bypass, Proxies, Proxy};
 pub use redial_core::redact::{self, Redactor, Secret};
 pub use redial_core::redirect::{Redirects, RefusalReason};
 pub use redial_core::retry::hint::VendorHint;
 pub use redial_core::retry::{
-    Backoff, Jitter, KeyedConflict, Mark, Marked, OperationError, Policy, PolicyBuilder,
-    RetryError, StopReason, Trial, Verdict,
+    Backoff, BackoffContext, Jitter, KeyedConflict, Mark, Marked, Observation, OperationError,
+    Policy, PolicyBuilder, RetryError, StopReason, Trial, Verdict,
 };
 pub use redial_core::transfer::conditional::Validators;
 pub use redial_core::{self, Invalid};

@@ -12,7 +12,7 @@ use crate::Invalid;
 use crate::failure::Failure;
 use crate::invalid::require;
 use crate::retry::Observation;
-use crate::time::Time;
+use crate::time::{Roughly, Time};
 
 /// Stops sending to a server that keeps failing, and later lets a probe find out if it is back.
 ///
@@ -25,7 +25,7 @@ use crate::time::Time;
 /// let mut breaker = Breaker::new().consecutive_failures(2);
 /// for _ in 0..2 {
 ///     let pass = breaker.admit(Time::ZERO)?;
-///     breaker.record(pass, Some(unavailable), Time::ZERO);
+///     breaker.record_failure(pass, unavailable, Time::ZERO);
 /// }
 /// assert_eq!(breaker.circuit(Time::ZERO), Circuit::Open);
 /// assert_eq!(breaker.admit(Time::ZERO).unwrap_err().last_status().unwrap(), 503);
@@ -81,8 +81,8 @@ pub struct Transition {
     to: Circuit,
 }
 
-/// Leave to make one attempt. Give it back to [`Breaker::record`] or [`Breaker::abandon`]; a probe's
-/// also expires by itself.
+/// Leave to make one attempt. Give it back to [`Breaker::record_success`], [`Breaker::record_failure`]
+/// or [`Breaker::abandon`]; a probe's also expires by itself.
 #[derive(Debug)]
 pub struct Pass {
     generation: u64,
@@ -200,10 +200,23 @@ impl Breaker {
         Ok(Pass { generation: self.generation, lease: self.leases_given, half_opened })
     }
 
-    /// Records how an attempt ended: with what it met if that [is a failure](Self::is_failure), and
-    /// with `None` if not.
+    /// Records an attempt that showed the server to be well.
+    pub fn record_success(&mut self, pass: Pass, now: Time) -> Option<Transition> {
+        self.record(pass, None, now)
+    }
+
+    /// Records an attempt that met a failure. [`is_failure`](Self::is_failure) says which do.
+    pub fn record_failure(
+        &mut self,
+        pass: Pass,
+        met: Observation<'_>,
+        now: Time,
+    ) -> Option<Transition> {
+        self.record(pass, Some(met), now)
+    }
+
     #[inline]
-    pub fn record(
+    pub(super) fn record(
         &mut self,
         pass: Pass,
         failure: Option<Observation<'_>>,
@@ -361,7 +374,7 @@ impl OpenCircuit {
 
 impl fmt::Display for OpenCircuit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "open for another {:.1?}", self.retry_in)?;
+        write!(f, "open for another {}", Roughly(self.retry_in))?;
         match &self.last {
             (Some(status), _) => write!(f, ", after {status}"),
             (_, Some(failure)) => write!(f, ", after {failure}"),

@@ -20,9 +20,10 @@ const RECENT_NANOS: u64 = 10_000_000_000;
 /// use std::time::Duration;
 ///
 /// let mut budget = Budget::new().reserve(1);
-/// assert!(budget.try_spend(Time::ZERO));
-/// assert!(!budget.try_spend(Time::ZERO));
-/// assert!(budget.try_spend(Time::ZERO + Duration::from_millis(250)));
+/// assert!(budget.try_acquire(Time::ZERO).is_ok());
+/// assert_eq!(budget.try_acquire(Time::ZERO), Err(Duration::from_millis(250)));
+/// budget.record_retry(true, Time::ZERO);
+/// assert_eq!(budget.tokens(Time::ZERO), 2.0);
 /// ```
 #[derive(Debug, Clone)]
 #[must_use]
@@ -93,17 +94,37 @@ impl Budget {
         Self { max_queue_time: most, ..self }
     }
 
-    /// Takes a token, if there is one.
-    pub fn try_spend(&mut self, now: Time) -> bool {
+    /// Takes a token for a retry, or says how long time alone takes to bring one.
+    pub fn try_acquire(&mut self, now: Time) -> Result<(), Duration> {
+        if self.try_spend(now) { Ok(()) } else { Err(self.time_until(1)) }
+    }
+
+    /// Records that a retry has finished, and whether it succeeded.
+    pub fn record_retry(&mut self, succeeded: bool, now: Time) {
+        self.record(true, succeeded, now);
+    }
+
+    /// Records the success of an attempt that was not a retry.
+    pub fn record_success(&mut self, now: Time) {
+        self.record(false, true, now);
+    }
+
+    /// The tokens in hand.
+    pub fn tokens(&self, now: Time) -> f64 {
+        let mut then = self.clone();
+        then.advance(now);
+        then.tokens.max(0.0)
+    }
+
+    pub(super) fn try_spend(&mut self, now: Time) -> bool {
         self.advance(now);
         let paid = self.tokens >= WHOLE_TOKEN;
         self.tokens -= f64::from(u8::from(paid));
         paid
     }
 
-    /// Records an attempt that has finished.
     #[inline]
-    pub fn record(&mut self, was_retry: bool, succeeded: bool, now: Time) {
+    pub(super) fn record(&mut self, was_retry: bool, succeeded: bool, now: Time) {
         self.advance(now);
         if was_retry {
             self.failing = !succeeded;
@@ -113,12 +134,6 @@ impl Budget {
             self.tokens += earns;
             self.earned[0] += earns;
         }
-    }
-
-    /// The tokens in hand.
-    pub fn tokens(&mut self, now: Time) -> f64 {
-        self.advance(now);
-        self.tokens.max(0.0)
     }
 
     #[inline]
@@ -159,7 +174,7 @@ impl Budget {
         self.max_queue_time
     }
 
-    pub(super) fn is_drained(&mut self, now: Time) -> bool {
+    pub(super) fn is_drained(&self, now: Time) -> bool {
         self.tokens(now) < self.reserve
     }
 

@@ -104,11 +104,11 @@ impl Guards {
         self.lines.iter().map(Line::len).sum()
     }
 
-    pub(super) fn worth(&mut self, now: Time) -> Worth {
+    pub(super) fn worth(&self, now: Time) -> Worth {
         let circuit = self.breaker.as_ref().map_or(Circuit::Closed, |breaker| breaker.circuit(now));
         let paused = self.pause.as_ref().is_some_and(|pause| pause.until(now).is_some());
         let counting = self.breaker.as_ref().is_some_and(Breaker::is_counting)
-            || self.budget.as_mut().is_some_and(|budget| budget.is_drained(now))
+            || self.budget.as_ref().is_some_and(|budget| budget.is_drained(now))
             || self.rate_limit.as_ref().is_some_and(|limit| limit.is_drained(now));
         match circuit {
             Circuit::Open => Worth::ClosedDoor,
@@ -124,7 +124,7 @@ impl Guards {
             calls,
             queued: self.queued(),
             in_flight: self.max_in_flight.map(|_| self.in_flight),
-            budget_tokens: self.budget.clone().map(|mut budget| budget.tokens(now)),
+            budget_tokens: self.budget.as_ref().map(|budget| budget.tokens(now)),
             rate_tokens: self.rate_limit.as_ref().map(|limit| limit.tokens(now)),
             circuit: self.breaker.as_ref().map(|breaker| breaker.circuit(now)),
             probes: self.breaker.as_ref().map_or(0, |breaker| breaker.probes_in_flight(now)),

@@ -29,12 +29,12 @@ impl Hedge {
     }
 
     /// How long an attempt goes unanswered before it is hedged.
-    pub fn delay(self) -> Duration {
+    pub(crate) fn delay(self) -> Duration {
         self.delay
     }
 
     /// The most hedges in one call.
-    pub fn most(self) -> u32 {
+    pub(crate) fn most(self) -> u32 {
         self.per_call
     }
 

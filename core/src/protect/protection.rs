@@ -8,7 +8,7 @@ use crate::invalid::require;
 
 /// The guards that an engine keeps for each origin, or for each key that calls name.
 ///
-/// By default there is a [`Budget`] and nothing else.
+/// By default there is a [`Budget`] and nothing else. `None` turns a built-in guard off.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Protection {
@@ -41,34 +41,34 @@ impl Protection {
         Self::default()
     }
 
-    /// Replaces the retry budget or, with `None`, turns it off.
+    /// Sets the retry budget.
     pub fn budget(self, budget: impl Into<Option<Budget>>) -> Self {
         Self { budget: budget.into(), ..self }
     }
 
-    /// Adds a circuit breaker.
-    pub fn breaker(self, breaker: Breaker) -> Self {
-        Self { breaker: Some(breaker), ..self }
+    /// Sets the circuit breaker.
+    pub fn breaker(self, breaker: impl Into<Option<Breaker>>) -> Self {
+        Self { breaker: breaker.into(), ..self }
     }
 
-    /// Adds a rate limit.
-    pub fn rate_limit(self, limit: RateLimit) -> Self {
-        Self { rate_limit: Some(limit), ..self }
+    /// Sets the rate limit.
+    pub fn rate_limit(self, limit: impl Into<Option<RateLimit>>) -> Self {
+        Self { rate_limit: limit.into(), ..self }
     }
 
-    /// Adds a limiter of your own, which has the last word before each attempt.
+    /// Sets a limiter of your own, which has the last word before each attempt.
     pub fn limiter(self, limiter: impl Limiter) -> Self {
         Self { limiter: Some(Arc::new(limiter)), ..self }
     }
 
     /// Caps the attempts in flight at once. Others wait in arrival order, within their deadlines.
-    pub fn max_in_flight(self, most: u32) -> Self {
-        Self { max_in_flight: Some(most), ..self }
+    pub fn max_in_flight(self, most: impl Into<Option<u32>>) -> Self {
+        Self { max_in_flight: most.into(), ..self }
     }
 
     /// Makes one 429 or 503 with a hint hold every call.
-    pub fn shared_pause(self, pause: Pause) -> Self {
-        Self { pause: Some(pause), ..self }
+    pub fn shared_pause(self, pause: impl Into<Option<Pause>>) -> Self {
+        Self { pause: pause.into(), ..self }
     }
 
     /// How many origins and keys are remembered, beyond any that have a call in progress. The

@@ -145,7 +145,7 @@ fn time_in_the_queue_counts_only_after_a_retry_has_met_trouble() {
 fn a_surplus_lasts_only_as_long_as_the_traffic_that_earned_it() {
     let mut budget = Budget::new();
     for _ in 0..1000 {
-        budget.record(false, true, Time::ZERO);
+        budget.record_success(Time::ZERO);
     }
     let levels = [5, 15, 25].map(|now| budget.tokens(at(secs(now))).round());
     assert_eq!(levels, [110.0, 110.0, 10.0]);

@@ -114,3 +114,19 @@ fn derived_options_keep_the_rest() {
     let derived = source.to_builder().drain(10, ms(1)).build().unwrap();
     assert_eq!((derived.policy().attempts(), derived.drain()), (8, (10, ms(1))));
 }
+
+#[test]
+fn none_turns_each_guard_off_again() {
+    let all = Protection::new()
+        .breaker(Breaker::new())
+        .rate_limit(RateLimit::per_second(1.0))
+        .max_in_flight(1)
+        .shared_pause(Pause::new());
+    let engine = engine(
+        all.budget(None).breaker(None).rate_limit(None).max_in_flight(None).shared_pause(None),
+    );
+    Run::on(&engine, exact().attempts(1), ms(0)).play(&[hinted(429, "5")]);
+    let left = guards(&engine, ms(0));
+    assert_eq!((left.budget_tokens(), left.rate_tokens()), (None, None));
+    assert_eq!((left.circuit(), left.in_flight(), left.paused_for()), (None, None, None));
+}
