@@ -160,6 +160,12 @@ impl Error {
         self.outcome()?.hint()
     }
 
+    /// How long to hold off before calling afresh: the [hint](Self::hint), or what the guard that
+    /// stopped the call expects, whichever is longer.
+    pub fn suggested_wait(&self) -> Option<Duration> {
+        self.outcome()?.suggested_wait()
+    }
+
     /// The response's status, if the call ended in one.
     pub fn status(&self) -> Option<StatusCode> {
         self.0.response.as_ref().map(|response| response.0)

@@ -141,7 +141,7 @@ impl<'a, C: Fn() -> Instant> Schedule<'a, C> {
         match retry.next(mark, now) {
             Decision::Wait(wait) => Ok(wait),
             Decision::Stop(reason) => {
-                Err(RetryError::new(reason, retry.attempts()).with_hint(mark.hint()))
+                Err(RetryError::new(reason, retry.attempts()).with_suggested_wait(mark.hint()))
             }
         }
     }
@@ -212,6 +212,7 @@ mod nonblocking {
                 None => Some(operation().await),
                 Some(at) => before(async { R::sleep_until(at).await }, operation()).await,
             };
+            let timed_out = output.is_none();
             let mark = match output.map(&mut judge) {
                 Some(Ok(value)) => return Ok(value),
                 Some(Err((result, mark))) => {
@@ -222,7 +223,7 @@ mod nonblocking {
             };
             let wait = match schedule.next(mark) {
                 Ok(wait) => wait,
-                Err(error) => return Err(error.with_last(last)),
+                Err(error) => return Err(error.with_timed_out(timed_out).with_last(last)),
             };
             if !wait.is_zero() {
                 match R::now().checked_add(wait) {

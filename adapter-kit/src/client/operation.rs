@@ -5,7 +5,7 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::task::{Poll, ready};
 
-use redial_core::call::{Attempt, Step};
+use redial_core::call::{Attempt, Record, Step};
 use redial_core::failure::{Failure, FailureKind};
 use redial_core::retry::{Mark, Policy, RetryError};
 
@@ -72,8 +72,11 @@ impl<M> Operation<M> {
                 }
                 Step::Wait(wait) => alarm.sleep(wait.until()).await,
                 Step::Done(outcome) => {
-                    let error = RetryError::new(outcome.stop_reason(), outcome.attempts());
-                    return Err(error.with_hint(outcome.suggested_wait()).with_last(last));
+                    let failure = outcome.history().next_back().and_then(Record::failure);
+                    return Err(RetryError::new(outcome.stop_reason(), outcome.attempts())
+                        .with_suggested_wait(outcome.suggested_wait())
+                        .with_timed_out(failure.is_some_and(|failure| failure.kind().is_timeout()))
+                        .with_last(last));
                 }
                 // An attempt has been dropped by the time that it could be discarded.
                 _ => {}

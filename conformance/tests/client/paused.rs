@@ -80,6 +80,30 @@ async fn retry_drops_an_attempt_that_is_out_of_time() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_operation_that_timed_out_says_so_rather_than_blame_an_earlier_error() {
+    let policy = exact().attempt_timeout(SECOND).build().unwrap();
+    let client = Client::builder().policy(policy.clone()).build().unwrap();
+    for (hangs, start) in [
+        ([true, true, true], "timed out; stopped"),
+        ([false, true, true], "timed out (earlier: locked); stopped"),
+        ([true, true, false], "locked; stopped"),
+    ] {
+        let operation = || {
+            let mut hangs = hangs.into_iter();
+            move || {
+                let hangs = hangs.next().unwrap();
+                async move { if hangs { pending().await } else { Err::<(), _>("locked") } }
+            }
+        };
+        let guarded = client.operation("db").run(operation()).await;
+        for error in [retry(&policy, operation()).await.unwrap_err(), guarded.unwrap_err()] {
+            assert!(error.to_string().starts_with(start), "{error}");
+            assert_eq!(error.timed_out(), hangs[2]);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_default_deadline_interrupts_no_operation() {
     let slow = || async {
         sleep(500 * SECOND).await;

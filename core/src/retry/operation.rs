@@ -6,6 +6,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::StopReason;
+use crate::time::Roughly;
 
 /// What one attempt at an operation came to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -104,14 +105,15 @@ pub struct RetryError<E, T = Infallible> {
     last: Option<Result<T, E>>,
     reason: StopReason,
     attempts: u32,
-    hint: Option<Duration>,
+    wait: Option<Duration>,
+    timed_out: bool,
 }
 
 impl<E, T> RetryError<E, T> {
     /// An ending after `attempts` attempts, none of which returned anything.
     #[inline]
     pub fn new(reason: StopReason, attempts: u32) -> Self {
-        Self { last: None, reason, attempts, hint: None }
+        Self { last: None, reason, attempts, wait: None, timed_out: false }
     }
 
     /// Adds what the last attempt returned.
@@ -124,8 +126,15 @@ impl<E, T> RetryError<E, T> {
     /// Adds how long to wait before trying afresh.
     #[inline]
     #[must_use]
-    pub fn with_hint(self, hint: Option<Duration>) -> Self {
-        Self { hint, ..self }
+    pub fn with_suggested_wait(self, wait: Option<Duration>) -> Self {
+        Self { wait, ..self }
+    }
+
+    /// Says whether the last attempt was dropped because its time ran out.
+    #[inline]
+    #[must_use]
+    pub fn with_timed_out(self, timed_out: bool) -> Self {
+        Self { timed_out, ..self }
     }
 
     /// Why no further attempt was made.
@@ -138,9 +147,16 @@ impl<E, T> RetryError<E, T> {
         self.attempts
     }
 
-    /// The wait that the last attempt, or whatever refused the next, asked for.
-    pub fn hint(&self) -> Option<Duration> {
-        self.hint
+    /// How long to hold off before trying afresh: what the last attempt asked for, or what the
+    /// guard that refused the next expects, whichever is longer.
+    pub fn suggested_wait(&self) -> Option<Duration> {
+        self.wait
+    }
+
+    /// Whether the last attempt was dropped because its time ran out. Any [`error`](Self::error)
+    /// is then an earlier attempt's.
+    pub fn timed_out(&self) -> bool {
+        self.timed_out
     }
 
     /// The error of the last attempt that returned, if it returned one.
@@ -158,12 +174,15 @@ impl<E, T> RetryError<E, T> {
 impl<E: fmt::Display, T> fmt::Display for RetryError<E, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.last {
+            Some(Err(error)) if self.timed_out => write!(f, "timed out (earlier: {error}); ")?,
+            _ if self.timed_out => f.write_str("timed out; ")?,
             Some(Err(error)) => write!(f, "{error}; ")?,
             Some(Ok(_)) => f.write_str("the result asked for a retry; ")?,
             None => {}
         }
         let plural = if self.attempts == 1 { "" } else { "s" };
-        write!(f, "stopped after {} attempt{plural}: {}", self.attempts, self.reason)
+        write!(f, "stopped after {} attempt{plural}: {}", self.attempts, self.reason)?;
+        self.wait.map_or(Ok(()), |wait| write!(f, "; try again in {}", Roughly(wait)))
     }
 }
 

@@ -85,13 +85,13 @@ fn an_operations_error_says_what_happened_last_and_why_it_stopped() {
     let ending = |attempts, last| {
         RetryError::<&str, u8>::new(StopReason::Deadline, attempts).with_last(last)
     };
-    let error = ending(2, Some(Err("locked"))).with_hint(Some(secs(1)));
+    let error = ending(2, Some(Err("locked"))).with_suggested_wait(Some(secs(1)));
     assert_eq!(
         error.to_string(),
-        "locked; stopped after 2 attempts: no time is left before the deadline"
+        "locked; stopped after 2 attempts: no time is left before the deadline; try again in 1.0s"
     );
     assert_eq!(
-        (error.error(), error.attempts(), error.hint()),
+        (error.error(), error.attempts(), error.suggested_wait()),
         (Some(&"locked"), 2, Some(secs(1)))
     );
     let error = ending(1, Some(Ok(7)));

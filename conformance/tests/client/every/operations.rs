@@ -16,7 +16,7 @@ fn an_error_is_retried_unless_it_is_marked_otherwise() {
         for error in [redial::retry(&policy, fail).wait().unwrap_err(), guarded.unwrap_err()] {
             assert_eq!((error.attempts(), error.stop_reason()), (attempts, reason));
             assert_eq!(error.error().unwrap().to_string(), "down");
-            assert_eq!(error.hint().is_some(), reason == StopReason::HintTooLong);
+            assert_eq!(error.suggested_wait().is_some(), reason == StopReason::HintTooLong);
         }
     }
 }

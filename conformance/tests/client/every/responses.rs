@@ -35,6 +35,7 @@ fn the_status_check_tells_auth_from_rate_limits_from_the_rest() {
         assert_eq!(error.headers().unwrap()["retry-after"], "3600");
         assert_eq!(error.body().unwrap().len(), if status == 304 { 0 } else { 65_536 });
         assert!(status != 429 || error.hint() == Some(Duration::from_secs(3600)));
+        assert_eq!(error.suggested_wait(), error.hint());
     }
 }
 
