@@ -31,8 +31,8 @@ pub enum Jitter {
 /// The waits between attempts.
 ///
 /// A delay is capped first and jittered after, so none passes the ceiling, and delays at the ceiling
-/// stay spread. The ceiling is 30 s, or the base if that is longer. Linear, exponential and
-/// Fibonacci growth start with [`Jitter::Equal`]; constant and custom delays start exact.
+/// stay spread. The ceiling is 30 s, or the base if that is longer; a custom backoff has none. Linear,
+/// exponential and Fibonacci growth start with [`Jitter::Equal`]; constant and custom delays start exact.
 ///
 /// ```
 /// use redial_core::retry::{Backoff, Jitter};
@@ -127,7 +127,7 @@ impl Backoff {
         Self::new(Growth::Decorrelated, base, Jitter::None)
     }
 
-    /// Whatever `delay` returns, within the floor and the ceiling.
+    /// Whatever `delay` returns. It has a floor or a ceiling only if you set one.
     pub fn custom(delay: impl Fn(&BackoffContext<'_>) -> Duration + Send + Sync + 'static) -> Self {
         Self::new(Growth::Custom(Arc::new(delay)), Duration::ZERO, Jitter::None)
     }
@@ -250,7 +250,12 @@ impl Backoff {
 
     #[inline]
     fn cap(&self) -> u64 {
-        self.ceiling.unwrap_or(nanos(DEFAULT_CEILING).max(self.least()))
+        match (self.ceiling, &self.growth) {
+            (Some(ceiling), _) => ceiling,
+            // The caller chose each delay, and a default must not quietly shorten it.
+            (None, Growth::Custom(_)) => u64::MAX,
+            (None, _) => nanos(DEFAULT_CEILING).max(self.least()),
+        }
     }
 
     /// The delay before the ceiling and jitter, for the growths that depend on the count alone.
@@ -334,7 +339,9 @@ impl fmt::Display for Backoff {
         if !floor.is_zero() {
             write!(f, ", floor {floor:?}")?;
         }
-        write!(f, ", ceiling {ceiling:?}")?;
+        if self.cap() < u64::MAX {
+            write!(f, ", ceiling {ceiling:?}")?;
+        }
         match self.jitter {
             Jitter::None => Ok(()),
             Jitter::Full => write!(f, ", full jitter"),

@@ -117,6 +117,13 @@ fn a_custom_backoff_sees_the_last_outcome_and_keeps_to_its_bounds() {
 }
 
 #[test]
+fn a_custom_backoff_has_no_ceiling_unless_it_is_given_one() {
+    let backoff = Backoff::custom(|_| secs(90));
+    assert_eq!(first(backoff.clone(), 2), [90_000; 2]);
+    assert_eq!(backoff.to_string(), "custom");
+}
+
+#[test]
 fn a_backoff_describes_itself() {
     let default = "exponential (x2) from 500ms, ceiling 30s, equal jitter";
     assert_eq!(Backoff::default().to_string(), default);
