@@ -26,16 +26,17 @@ impl<'de> Deserialize<'de> for Policy {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table of policy settings")]
 struct File {
-    version: Option<u32>,
-    attempts: Option<u32>,
+    version: Option<Word<u32>>,
+    attempts: Option<Word<u32>>,
+    #[serde(deserialize_with = "not_null")]
     deadline: Option<Word<Limit>>,
     statuses: Option<Vec<Word<Statuses>>>,
     idempotent_methods: Option<Methods>,
-    retry_declined: Option<bool>,
-    retry_timeouts: Option<bool>,
-    retry_missing_names: Option<bool>,
-    rate_limits_only: Option<bool>,
-    trust_idempotency_key: Option<bool>,
+    retry_declined: Option<Word<bool>>,
+    retry_timeouts: Option<Word<bool>>,
+    retry_missing_names: Option<Word<bool>>,
+    rate_limits_only: Option<Word<bool>>,
+    trust_idempotency_key: Option<Word<bool>>,
     keyed_conflict: Option<Word<KeyedConflict>>,
     backoff: BackoffTable,
     hints: HintsTable,
@@ -51,7 +52,7 @@ struct File {
 struct BackoffTable {
     kind: Option<Word<Kind>>,
     base: Option<Word<Duration>>,
-    multiplier: Option<f64>,
+    multiplier: Option<Word<f64>>,
     floor: Option<Word<Duration>>,
     ceiling: Option<Word<Duration>>,
     jitter: Option<Word<Jitter>>,
@@ -61,7 +62,7 @@ struct BackoffTable {
 #[serde(default, deny_unknown_fields, expecting = "a table with limit, clamp or vendor")]
 struct HintsTable {
     limit: Option<Word<Duration>>,
-    clamp: Option<bool>,
+    clamp: Option<Word<bool>>,
     vendor: Vec<Word<VendorHint>>,
 }
 
@@ -72,23 +73,32 @@ struct HintsTable {
     expecting = "a table with connect, stall, response or attempt"
 )]
 struct TimeoutsTable {
+    #[serde(deserialize_with = "not_null")]
     connect: Option<Word<Limit>>,
+    #[serde(deserialize_with = "not_null")]
     stall: Option<Word<Limit>>,
+    #[serde(deserialize_with = "not_null")]
     response: Option<Word<Limit>>,
+    #[serde(deserialize_with = "not_null")]
     attempt: Option<Word<Limit>>,
 }
 
+/// `null` for a limit could mean the default or no limit, so it is refused.
+fn not_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Word<Limit>>, D::Error> {
+    Word::deserialize(deserializer).map(Some)
+}
+
 /// Applies a setting if the file has it.
-fn set<B, T>(builder: B, value: Option<T>, setter: impl FnOnce(B, T) -> B) -> B {
+fn set<B, T>(builder: B, value: Option<Word<T>>, setter: impl FnOnce(B, T) -> B) -> B {
     match value {
-        Some(value) => setter(builder, value),
+        Some(Word(value)) => setter(builder, value),
         None => builder,
     }
 }
 
 impl File {
     fn policy(self) -> Result<Policy, Invalid> {
-        if let Some(version) = self.version.filter(|&version| version != VERSION) {
+        if let Some(Word(version)) = self.version.filter(|version| version.0 != VERSION) {
             return Err(Invalid::new(
                 "version",
                 format!("this release reads {VERSION}, not {version}"),
@@ -97,11 +107,12 @@ impl File {
         let Self { hints, timeouts, .. } = self;
         let b = Policy::builder().backoff(self.backoff.backoff()?);
         let b = set(b, self.attempts, PolicyBuilder::attempts);
-        let b = set(b, self.deadline, |b, limit| b.deadline(limit.0.0));
-        let b = set(b, self.statuses, |b, list| {
-            b.statuses(list.into_iter().flat_map(|range| range.0.0))
-        });
-        let b = set(b, self.idempotent_methods, |b, methods| match methods {
+        let b = set(b, self.deadline, |b, limit| b.deadline(limit.0));
+        let b = self
+            .statuses
+            .into_iter()
+            .fold(b, |b, list| b.statuses(list.into_iter().flat_map(|range| range.0.0)));
+        let b = self.idempotent_methods.into_iter().fold(b, |b, methods| match methods {
             Methods::All => b.all_methods_idempotent(),
             Methods::Listed(list) => b.idempotent_methods(list),
         });
@@ -110,14 +121,14 @@ impl File {
         let b = set(b, self.retry_missing_names, PolicyBuilder::retry_missing_names);
         let b = set(b, self.rate_limits_only, PolicyBuilder::rate_limits_only);
         let b = set(b, self.trust_idempotency_key, PolicyBuilder::trust_idempotency_key);
-        let b = set(b, self.keyed_conflict, |b, when| b.keyed_conflict(when.0));
-        let b = set(b, hints.limit, |b, limit| b.hint_limit(limit.0));
+        let b = set(b, self.keyed_conflict, PolicyBuilder::keyed_conflict);
+        let b = set(b, hints.limit, PolicyBuilder::hint_limit);
         let b = set(b, hints.clamp, PolicyBuilder::clamp_hints);
         let b = hints.vendor.into_iter().fold(b, |b, hint| b.vendor_hint(hint.0));
-        let b = set(b, timeouts.connect, |b, limit| b.connect_timeout(limit.0.0));
-        let b = set(b, timeouts.stall, |b, limit| b.stall_timeout(limit.0.0));
-        let b = set(b, timeouts.response, |b, limit| b.response_timeout(limit.0.0));
-        set(b, timeouts.attempt, |b, limit| b.attempt_timeout(limit.0.0)).build()
+        let b = set(b, timeouts.connect, |b, limit| b.connect_timeout(limit.0));
+        let b = set(b, timeouts.stall, |b, limit| b.stall_timeout(limit.0));
+        let b = set(b, timeouts.response, |b, limit| b.response_timeout(limit.0));
+        set(b, timeouts.attempt, |b, limit| b.attempt_timeout(limit.0)).build()
     }
 }
 
@@ -126,7 +137,7 @@ impl BackoffTable {
         let base = self.base.map_or(Backoff::DEFAULT_BASE, |base| base.0);
         let b = match (self.kind.map_or(Kind::Exponential, |kind| kind.0), self.multiplier) {
             (Kind::Exponential, by) => {
-                Backoff::exponential(base, by.unwrap_or(Backoff::DEFAULT_MULTIPLIER))
+                Backoff::exponential(base, by.map_or(Backoff::DEFAULT_MULTIPLIER, |by| by.0))
             }
             (_, Some(_)) => {
                 return Err(Invalid::new("backoff multiplier", "only exponential backoff has one"));
@@ -136,13 +147,14 @@ impl BackoffTable {
             (Kind::Fibonacci, None) => Backoff::fibonacci(base),
             (Kind::Decorrelated, None) => Backoff::decorrelated(base),
         };
-        let b = set(b, self.floor, |b, floor| b.floor(floor.0));
-        let b = set(b, self.ceiling, |b, ceiling| b.ceiling(ceiling.0));
-        Ok(set(b, self.jitter, |b, jitter| b.jitter(jitter.0)))
+        let b = set(b, self.floor, Backoff::floor);
+        let b = set(b, self.ceiling, Backoff::ceiling);
+        Ok(set(b, self.jitter, Backoff::jitter))
     }
 }
 
 /// A value written as one word or number, in any case, with `-` or `_`, and with spaces around it.
+/// A number or a switch may be quoted, as templates and environment variables leave it.
 struct Word<T>(T);
 
 trait FromWord: Sized {
@@ -177,6 +189,10 @@ impl<'de, T: FromWord> Deserialize<'de> for Word<T> {
                 read_word(text)
             }
 
+            fn visit_bool<E: de::Error>(self, switch: bool) -> Result<T, E> {
+                read_word(&switch.to_string())
+            }
+
             fn visit_i64<E: de::Error>(self, number: i64) -> Result<T, E> {
                 read_word(&number.to_string())
             }
@@ -191,6 +207,30 @@ impl<'de, T: FromWord> Deserialize<'de> for Word<T> {
         }
 
         deserializer.deserialize_any(Any(std::marker::PhantomData)).map(Word)
+    }
+}
+
+impl FromWord for u32 {
+    const EXPECTED: &str = "a whole number such as 3";
+
+    fn from_word(word: &str) -> Option<Self> {
+        word.parse().ok()
+    }
+}
+
+impl FromWord for f64 {
+    const EXPECTED: &str = "a number such as 1.5";
+
+    fn from_word(word: &str) -> Option<Self> {
+        word.parse().ok()
+    }
+}
+
+impl FromWord for bool {
+    const EXPECTED: &str = "true or false";
+
+    fn from_word(word: &str) -> Option<Self> {
+        pick(word, &[("true", true), ("false", false)])
     }
 }
 

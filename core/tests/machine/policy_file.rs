@@ -125,3 +125,20 @@ fn a_bad_file_gets_an_error_that_names_the_cause() {
         assert!(error.message().contains(cause), "{file}: {error}");
     }
 }
+
+#[test]
+fn a_number_or_a_switch_may_be_quoted() {
+    let read = |text| format!("{:?}", toml::from_str::<Policy>(text).unwrap());
+    assert_eq!(
+        read("version = '1'\nattempts = '4'\nretry_timeouts = 'False'\nbackoff.multiplier = '1.5'"),
+        read("attempts = 4\nretry_timeouts = false\nbackoff.multiplier = 1.5")
+    );
+}
+
+#[test]
+fn null_for_a_limit_is_refused_since_it_could_mean_the_default_or_none() {
+    for text in [r#"{"deadline": null}"#, r#"{"timeouts": {"connect": null}}"#] {
+        let error = serde_json::from_str::<Policy>(text).unwrap_err().to_string();
+        assert!(error.contains("null") && error.contains("\"none\""), "{error}");
+    }
+}
