@@ -20,7 +20,7 @@ pub(super) fn parse(
     let mut value: HeaderValue = value.try_into().map_err(|_| {
         Invalid::new(
             format!("header {name}"),
-            "its value holds a line break or another control character",
+            "its value holds a line break, another control character, or text that is not ASCII (give that as bytes)",
         )
     })?;
     let sensitive =

@@ -167,3 +167,12 @@ fn only_redirects_any_leaves_the_host() {
         assert_eq!(run(&["--redirects", "any"]).exits(0).text(), "there");
     }
 }
+
+#[test]
+fn a_header_that_is_not_ascii_is_sent_as_typed() {
+    for adapter in ADAPTERS {
+        let server = Server::script([Reply::ok("")]).unwrap();
+        fetch(adapter, &["-H", "X-Name: Zo\u{eb}", &server.url("/")]).exits(0);
+        assert_eq!(server.requests()[0].headers()["x-name"].as_bytes(), "Zo\u{eb}".as_bytes());
+    }
+}

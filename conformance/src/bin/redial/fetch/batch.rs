@@ -46,14 +46,12 @@ pub(super) fn run<M: Runner>(
     drop(sender);
 
     let (mut waiting, mut printed, mut succeeded) = (BTreeMap::new(), 0, 0);
+    let mut refused = Vec::new();
     let mut stdout = io::stdout().lock();
     while let Ok((index, result)) = results.recv_blocking() {
         match &result {
             Ok(_) => succeeded += 1,
-            // What the client refuses in the only request is bad usage, though only the client could tell.
-            Err(error) if calls == 1 && error.kind() == ErrorKind::Invalid => {
-                return Err(error.clone().into());
-            }
+            Err(error) if error.kind() == ErrorKind::Invalid => refused.push(error.clone()),
             Err(error) => report.error(error),
         }
         waiting.insert(index, result.unwrap_or_default());
@@ -68,5 +66,10 @@ pub(super) fn run<M: Runner>(
             }
         }
     }
+    // What the client refuses in every request is bad usage, though only the client could tell.
+    if refused.len() == calls {
+        return Err(refused.swap_remove(0).into());
+    }
+    refused.iter().for_each(|error| report.error(error));
     Ok(succeeded == calls)
 }

@@ -9,7 +9,8 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use redial_core::origin::{parse_url, wire_uri};
 use redial_kit::{
-    Body, Client, ClientBuilder, Mode, Policy, PolicyBuilder, Redirects, RequestBuilder, Tls,
+    Body, Client, ClientBuilder, Mode, Policy, PolicyBuilder, Proxies, Redirects, RequestBuilder,
+    Tls,
 };
 use url::Url;
 
@@ -88,7 +89,11 @@ pub(super) fn builder<M: Mode>(args: &Args) -> Result<ClientBuilder<M>, Usage> {
         builder = builder.max_body(bytes);
     }
     if let Some(path) = &args.cacert {
-        builder = builder.tls(Tls::new().pin_roots(read_text("--cacert", path)?));
+        let tls = Tls::new().pin_roots(read_text("--cacert", path)?);
+        // Tried alone, so that a complaint can name the file.
+        let alone = Client::<M>::builder().proxies(Proxies::none()).tls(tls.clone());
+        alone.build().map_err(|error| Usage::file("--cacert", path, error))?;
+        builder = builder.tls(tls);
     }
     Ok(builder)
 }
@@ -110,9 +115,8 @@ fn url(text: &str, place: usize) -> Result<Url, Usage> {
 fn header(line: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
     let (name, value) = line.split_once(':').ok_or("expected 'Name: value'")?;
     let name = name.trim().parse().map_err(|_| "its name must be letters, digits and hyphens")?;
-    let mut value: HeaderValue = value
-        .trim()
-        .parse()
+    // As bytes, since text may hold only ASCII.
+    let mut value = HeaderValue::from_bytes(value.trim().as_bytes())
         .map_err(|_| "its value holds a line break or another control character")?;
     value.set_sensitive(true);
     Ok((name, value))
