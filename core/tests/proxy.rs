@@ -1,7 +1,6 @@
 //! Proxy addresses, bypass lists and the environment's variables.
 
 use proptest::prelude::*;
-use redial_core::Invalid;
 use redial_core::origin::Origin;
 use redial_core::proxy::{Bypass, Proxies, Proxy};
 
@@ -13,12 +12,15 @@ fn lookup(vars: &[(&str, &str)], name: &str) -> Option<String> {
     vars.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string())
 }
 
-fn env(vars: &[(&str, &str)]) -> Result<Proxies, Invalid> {
+fn env(vars: &[(&str, &str)]) -> Proxies {
     Proxies::from_vars(|name| lookup(vars, name))
 }
 
 fn via(proxies: &Proxies, url: &str) -> String {
-    proxies.route(&origin(url)).map_or("direct".into(), |proxy| proxy.origin().host().to_string())
+    match proxies.route(&origin(url)) {
+        Ok(proxy) => proxy.map_or("direct".into(), |proxy| proxy.origin().host().to_string()),
+        Err(error) => error.name().into(),
+    }
 }
 
 #[test]
@@ -69,7 +71,7 @@ fn each_kind_of_bypass_entry_matches_what_it_names_and_no_more() {
         ("a.test", "http://A.test.", "http://nota.test"),
         ("A.test.", "https://x.y.a.test:1", "http://a.test.b.test"),
         (".a.test", "http://a.test", "http://xa.test"),
-        ("*.a.test", "http://x.a.test", "http://test"),
+        ("*.a.test", "http://x.a.test", "http://a.test"),
         ("bücher.test", "http://xn--bcher-kva.test", "http://bucher.test"),
         ("a.test:443", "https://a.test", "http://a.test"),
         ("https://a.test/", "https://a.test", "http://a.test:443"),
@@ -103,7 +105,7 @@ fn a_star_matches_everything_and_an_empty_list_nothing() {
 fn an_odd_entry_is_an_error_in_code_but_is_skipped_in_the_environment() {
     for odd in ["10.0.0.0/33", "a.test:http", "a*b.test", ".", "1.2.3.4.5.*"] {
         assert!(odd.parse::<Bypass>().unwrap_err().reason().contains(odd), "{odd}");
-        let proxies = env(&[("ALL_PROXY", "p"), ("NO_PROXY", &format!("{odd},b.test"))]).unwrap();
+        let proxies = env(&[("ALL_PROXY", "p"), ("NO_PROXY", &format!("{odd},b.test"))]);
         assert_eq!(
             [via(&proxies, "http://a.test"), via(&proxies, "http://b.test")],
             ["p", "direct"]
@@ -123,22 +125,21 @@ fn lower_case_beats_upper_case_which_beats_all_proxy() {
     for (skip, expected) in
         [(0, ["lower", "secure"]), (1, ["upper", "secure"]), (4, ["all", "all"])]
     {
-        let proxies = env(&vars[skip..]).unwrap();
+        let proxies = env(&vars[skip..]);
         assert_eq!([via(&proxies, "http://a.test"), via(&proxies, "https://a.test")], expected);
     }
-    assert!(env(&[]).unwrap().is_empty());
+    assert!(env(&[]).is_empty());
 }
 
 #[test]
 fn a_cgi_program_ignores_the_variable_that_a_request_can_set() {
-    let proxies =
-        env(&[("REQUEST_METHOD", "GET"), ("HTTP_PROXY", "a"), ("HTTPS_PROXY", "b")]).unwrap();
+    let proxies = env(&[("REQUEST_METHOD", "GET"), ("HTTP_PROXY", "a"), ("HTTPS_PROXY", "b")]);
     assert_eq!([via(&proxies, "http://a.test"), via(&proxies, "https://a.test")], ["direct", "b"]);
 }
 
 #[test]
 fn only_an_explicit_proxy_serves_loopback() {
-    let ambient = env(&[("all_proxy", "p")]).unwrap();
+    let ambient = env(&[("all_proxy", "p")]);
     for url in ["http://localhost:1", "http://127.0.0.2", "http://[::1]"] {
         assert_eq!(via(&ambient, url), "direct");
         assert_eq!(via(&ambient.clone().http("q".parse().unwrap()), url), "q");
@@ -146,21 +147,12 @@ fn only_an_explicit_proxy_serves_loopback() {
 }
 
 #[test]
-fn an_unusable_variable_is_named_unless_nothing_could_use_it() {
+fn an_unusable_variable_fails_only_the_origins_that_need_that_proxy() {
     let socks = ("ALL_PROXY", "socks5://p");
-    assert_eq!(env(&[socks, ("http_proxy", "p")]).unwrap_err().name(), "ALL_PROXY");
-    assert!(env(&[socks, ("http_proxy", "p"), ("https_proxy", "p")]).is_ok());
-    assert!(env(&[socks, ("no_proxy", "*")]).unwrap().is_empty());
-}
-
-#[test]
-fn a_deferred_error_reaches_only_the_origins_that_need_that_proxy() {
-    let vars = [("ALL_PROXY", "socks5://p"), ("https_proxy", "p"), ("no_proxy", "b.test")];
-    let proxies = Proxies::from_vars_deferred(|name| lookup(&vars, name));
-    assert_eq!(proxies.check(&origin("http://a.test")).unwrap_err().name(), "ALL_PROXY");
-    for url in ["https://a.test", "http://b.test", "http://127.0.0.1"] {
-        assert_eq!(proxies.check(&origin(url)), Ok(()));
-    }
+    let proxies = env(&[socks, ("https_proxy", "p"), ("no_proxy", "b.test")]);
+    let urls = ["http://a.test", "https://a.test", "http://b.test", "http://127.0.0.1"];
+    assert_eq!(urls.map(|url| via(&proxies, url)), ["ALL_PROXY", "p", "direct", "direct"]);
+    assert!(env(&[socks, ("no_proxy", "*")]).is_empty());
 }
 
 proptest! {
@@ -174,7 +166,7 @@ proptest! {
 
     #[test]
     fn any_variable_gives_proxies_or_an_error_that_names_it(text in r"[a-c0-9.:/@*\[\]%, é]{0,24}") {
-        let result = env(&[("all_proxy", &text), ("no_proxy", &text)]);
-        prop_assert!(result.err().is_none_or(|error| error.name() == "all_proxy"));
+        let proxies = env(&[("all_proxy", &text), ("no_proxy", &text)]);
+        prop_assert!(proxies.route(&origin("http://z.test")).err().is_none_or(|error| error.name() == "all_proxy"));
     }
 }

@@ -76,15 +76,14 @@ impl Network {
             tls: Arc::new(tls::Setup::new(tls.unwrap_or_default())?),
             gate: gate::Gate::new(pool.max_per_host),
             lookups: lookup::Lookups::new(resolver.unwrap_or_else(|| Arc::new(SystemResolver))),
-            proxies: proxies.map_or_else(|| Proxies::from_vars(variable), Ok)?,
+            proxies: proxies.unwrap_or_else(|| Proxies::from_vars(variable)),
             pool,
         })
     }
 
     pub(crate) fn route(&self, uri: &Uri) -> Result<Route<'_>, Failure> {
         let origin = Origin::of_uri(uri).map_err(invalid_request)?;
-        self.proxies.check(&origin).map_err(invalid_request)?;
-        Ok(Route { proxy: self.proxies.route(&origin), origin })
+        Ok(Route { proxy: self.proxies.route(&origin).map_err(invalid_request)?, origin })
     }
 
     /// The addresses to dial, in order: the proxy's if there is one, else the origin's.

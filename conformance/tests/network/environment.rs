@@ -58,14 +58,29 @@ fn the_environments_proxy_serves_all_but_loopback_and_no_proxy_unless_replaced()
 }
 
 #[test]
-fn an_unusable_proxy_variable_is_named_without_its_password() {
-    if env::var(CHILD).is_ok() {
+fn an_unusable_proxy_variable_fails_only_the_calls_that_need_it_and_hides_its_password() {
+    if let Ok(port) = env::var(CHILD) {
         each(ALL, |on| {
-            let text = chain(&on.try_client(from_environment()).err().unwrap());
-            assert!(text.contains("HTTPS_PROXY") && !text.contains("canary"), "{text}");
+            let client = on.client(from_environment().attempts(3));
+            for host in ["near.test", "127.0.0.1"] {
+                assert_eq!(client.get(format!("http://{host}:{port}/")).unwrap().status(), 200);
+            }
+            for (scheme, variable) in [("http", "ALL_PROXY"), ("https", "HTTPS_PROXY")] {
+                let error = client.get(format!("{scheme}://far.test:{port}/")).unwrap_err();
+                let (text, outcome) = (chain(&error), error.outcome().unwrap());
+                assert!(text.contains(variable) && !text.contains("canary"), "{text}");
+                assert_eq!((outcome.attempts(), outcome.may_have_taken_effect()), (1, false));
+            }
         });
     } else {
-        run_child("", &[("HTTPS_PROXY", "socks5://me:canary@proxy.test")]);
+        let server = Server::script([Reply::ok("")]).unwrap();
+        let variables = [
+            ("ALL_PROXY", "socks5://me:canary@proxy.test"),
+            ("HTTPS_PROXY", "https://me:canary@proxy.test"),
+            ("NO_PROXY", "near.test"),
+        ];
+        run_child(&server.addr().port().to_string(), &variables);
+        assert_eq!((server.request_count(), server.connection_count()), (6, 6));
     }
 }
 

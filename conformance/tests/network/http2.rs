@@ -119,8 +119,11 @@ fn a_server_that_always_goes_away_gets_only_the_counted_attempts() {
     each(ASYNC, |on| {
         let (server, setup) = serving([Reply::go_away_unprocessed(ErrorCode::ENHANCE_YOUR_CALM)]);
         let client = on.client(setup.attempts(3));
-        let ends = at_once(2, |_| failure(client.post(server.url("/"))).1);
-        assert_eq!(ends, [NotSent; 2]);
+        let ends = at_once(2, |_| {
+            let error = client.post(server.url("/")).unwrap_err();
+            (error.outcome().unwrap().attempts(), error.may_have_taken_effect())
+        });
+        assert_eq!(ends, [(3, false); 2]);
         assert!(server.request_count() <= 6 && server.connection_count() <= 6);
     });
 }

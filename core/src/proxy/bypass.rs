@@ -14,7 +14,8 @@ use crate::{Invalid, redact};
 ///
 /// | Entry | Matches |
 /// |---|---|
-/// | `example.com`, `.example.com`, `*.example.com` | That name and every name under it |
+/// | `example.com`, `.example.com` | That name and every name under it |
+/// | `*.example.com` | Only the names under it |
 /// | `10.1.2.3`, `::1`, `[::1]` | That address |
 /// | `10.0.0.0/8`, `fd00::/8`, `192.168.*` | The addresses in that range |
 /// | `example.com:8080`, `[::1]:8080` | The same, on that port only |
@@ -46,7 +47,7 @@ struct Rule {
 enum Hosts {
     All,
     Dotless,
-    Under(String),
+    Under { name: String, itself: bool },
     Range(IpNet),
 }
 
@@ -117,9 +118,9 @@ impl Hosts {
         if let Some(range) = range(text) {
             return Some(Self::Range(range));
         }
-        let name = text.strip_prefix("*.").unwrap_or(text).trim_matches('.');
-        match Host::parse(name).ok()? {
-            Host::Domain(name) if !name.contains('*') => Some(Self::Under(name)),
+        let (name, itself) = text.strip_prefix("*.").map_or((text, true), |name| (name, false));
+        match Host::parse(name.trim_matches('.')).ok()? {
+            Host::Domain(name) if !name.contains('*') => Some(Self::Under { name, itself }),
             _ => None,
         }
     }
@@ -128,10 +129,10 @@ impl Hosts {
         match (self, origin.host()) {
             (Self::All, _) => true,
             (Self::Dotless, Host::Domain(name)) => !name.contains('.'),
-            (Self::Under(suffix), Host::Domain(name)) => name
+            (Self::Under { name: suffix, itself }, Host::Domain(name)) => name
                 .trim_end_matches('.')
                 .strip_suffix(suffix)
-                .is_some_and(|front| front.is_empty() || front.ends_with('.')),
+                .is_some_and(|front| (*itself && front.is_empty()) || front.ends_with('.')),
             (Self::Range(range), _) => origin
                 .ip()
                 .is_some_and(|ip| range.contains(&ip) || range.contains(&ip.to_canonical())),

@@ -17,8 +17,8 @@ use crate::origin::Origin;
 /// use redial_core::proxy::{Proxies, Proxy};
 ///
 /// let proxies = Proxies::all(Proxy::new("proxy.test:3128")?).bypass(".corp.test".parse()?);
-/// assert!(proxies.route(&"https://example.com".parse()?).is_some());
-/// assert!(proxies.route(&"https://wiki.corp.test".parse()?).is_none());
+/// assert!(proxies.route(&"https://example.com".parse()?)?.is_some());
+/// assert!(proxies.route(&"https://wiki.corp.test".parse()?)?.is_none());
 /// # Ok::<(), redial_core::Invalid>(())
 /// ```
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -74,27 +74,17 @@ impl Proxies {
     ///   entry that cannot be read is no error: it matches nothing.
     /// - Loopback addresses and `localhost` always go direct.
     ///
-    /// A proxy that cannot be used, such as a SOCKS one, is an error that names its variable, since
-    /// going direct instead could expose traffic. One that no URL could be routed to is not.
+    /// A proxy that cannot be used, such as a SOCKS one, may be meant for other programs. It is an
+    /// error only for an origin that would be [routed](Self::route) to it.
     ///
     /// ```
     /// # use redial_core::proxy::Proxies;
-    /// let proxies = Proxies::from_vars(|name| (name == "HTTPS_PROXY").then(|| "p.test:8080".into()))?;
-    /// assert!(proxies.route(&"https://example.com".parse()?).is_some());
-    /// assert!(proxies.route(&"http://example.com".parse()?).is_none());
+    /// let proxies = Proxies::from_vars(|name| (name == "HTTPS_PROXY").then(|| "p.test:8080".into()));
+    /// assert!(proxies.route(&"https://example.com".parse()?)?.is_some());
+    /// assert!(proxies.route(&"http://example.com".parse()?)?.is_none());
     /// # Ok::<(), redial_core::Invalid>(())
     /// ```
-    pub fn from_vars(var: impl Fn(&str) -> Option<String>) -> Result<Self, Invalid> {
-        let proxies = Self::from_vars_deferred(var);
-        for route in [&proxies.http, &proxies.https].into_iter().flatten() {
-            route.proxy.as_ref().map_err(Invalid::clone)?;
-        }
-        Ok(proxies)
-    }
-
-    /// Like [`from_vars`](Self::from_vars), but an unusable proxy fails only the requests that would
-    /// go through it. The caller must [`check`](Self::check) each origin before it is routed.
-    pub fn from_vars_deferred(var: impl Fn(&str) -> Option<String>) -> Self {
+    pub fn from_vars(var: impl Fn(&str) -> Option<String>) -> Self {
         let first = |names: &[&'static str]| {
             names.iter().find_map(|&name| Some((name, var(name).filter(|v| !v.trim().is_empty())?)))
         };
@@ -124,22 +114,14 @@ impl Proxies {
     }
 
     /// The proxy for a request to `origin`, or none to go direct. Ask again at each redirect.
-    pub fn route(&self, origin: &Origin) -> Option<&Proxy> {
-        self.find(origin)?.as_ref().ok()
-    }
-
-    /// Refuses an origin whose proxy cannot be used. Only
-    /// [`from_vars_deferred`](Self::from_vars_deferred) lets such a proxy in.
-    pub fn check(&self, origin: &Origin) -> Result<(), Invalid> {
-        match self.find(origin) {
-            Some(Err(invalid)) => Err(invalid.clone()),
-            _ => Ok(()),
-        }
-    }
-
-    fn find(&self, origin: &Origin) -> Option<&Result<Proxy, Invalid>> {
-        let route = if origin.is_https() { &self.https } else { &self.http }.as_deref()?;
-        let direct = (route.skips_loopback && origin.is_loopback()) || self.bypass.matches(origin);
-        (!direct).then_some(&route.proxy)
+    ///
+    /// If the environment gave a proxy that cannot be used, the error names its variable. Do not go
+    /// direct instead, which could expose the traffic.
+    pub fn route(&self, origin: &Origin) -> Result<Option<&Proxy>, Invalid> {
+        let route = if origin.is_https() { &self.https } else { &self.http };
+        let route = route.as_deref().filter(|route| {
+            !((route.skips_loopback && origin.is_loopback()) || self.bypass.matches(origin))
+        });
+        route.map(|route| route.proxy.as_ref().map_err(Invalid::clone)).transpose()
     }
 }
