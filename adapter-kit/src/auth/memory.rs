@@ -1,7 +1,7 @@
 //! A token store within one process.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use redial_core::Invalid;
@@ -10,6 +10,7 @@ use redial_core::auth::{BoxError, RecordTable, TokenNotice, TokenRecord};
 use super::TokenStore;
 use super::run::Listener;
 use crate::host::Host;
+use crate::net::lock;
 
 /// A bounded [`TokenStore`] in memory, for credentials that are built apart and must refresh once
 /// between them. Clones share their records.
@@ -17,33 +18,30 @@ use crate::host::Host;
 /// When it is full, the record used longest ago makes room. One with a refresh token goes only to
 /// a listener; without one the store refuses a new identity, before its token is spent.
 #[derive(Clone)]
-pub struct MemoryStore {
-    table: Arc<Mutex<RecordTable>>,
-    on_evict: Option<Listener>,
-}
+pub struct MemoryStore(Arc<Mutex<(RecordTable, Option<Listener>)>>);
 
 impl MemoryStore {
     /// A store for at most `capacity` identities.
     pub fn new(capacity: usize) -> Result<Self, Invalid> {
-        Ok(Self { table: Arc::new(Mutex::new(RecordTable::new(capacity)?)), on_evict: None })
+        Ok(Self(Arc::new(Mutex::new((RecordTable::new(capacity)?, None)))))
     }
 
-    /// A store that gives `on_evict` each refresh token that it drops to make room.
-    pub fn with_on_evict(
-        capacity: usize,
-        on_evict: impl Fn(&TokenNotice) + Send + Sync + 'static,
-    ) -> Result<Self, Invalid> {
-        let store = Self { on_evict: Some(Arc::new(on_evict)), ..Self::new(capacity)? };
-        store.with(RecordTable::report_evictions);
-        Ok(store)
+    /// Calls `listener` with each refresh token that this store, or any clone, drops to make room.
+    #[must_use]
+    pub fn on_evict(self, listener: impl Fn(&TokenNotice) + Send + Sync + 'static) -> Self {
+        let mut state = lock(&self.0);
+        state.0.report_evictions();
+        let _replaced = state.1.replace(Arc::new(listener));
+        drop(state);
+        self
     }
 
     fn with<T>(&self, operation: impl FnOnce(&mut RecordTable) -> T) -> T {
-        let mut table = self.table.lock().unwrap_or_else(PoisonError::into_inner);
-        let result = operation(&mut table);
-        let evicted = table.take_evictions();
-        drop(table);
-        if let Some(listener) = &self.on_evict {
+        let mut state = lock(&self.0);
+        let result = operation(&mut state.0);
+        let (evicted, listener) = (state.0.take_evictions(), state.1.clone());
+        drop(state);
+        if let Some(listener) = listener {
             evicted.iter().for_each(|notice| listener(notice));
         }
         result

@@ -104,6 +104,17 @@ fn a_file_as_editors_write_it_is_sent_without_a_refresh_url() {
 }
 
 #[test]
+fn a_file_with_only_a_refresh_token_gets_its_first_access_token() {
+    for access in ["", r#""access_token": "","#, r#""access_token": null,"#] {
+        let home = home(&format!(r#"{{{access} "refresh_token": "refresh-0"}}"#));
+        let issuer = Issuer::start();
+        assert_eq!(refresh(&home, &issuer, &[]).0, 0);
+        assert_eq!(authorizations(&issuer.0), ["-", "Bearer access-1"]);
+        assert_eq!(contents(home.path().join("tokens.json"))["access_token"], "access-1");
+    }
+}
+
+#[test]
 fn unsafe_or_unclear_usage_is_refused_before_anything_is_sent() {
     let [server, other] = [(); 2].map(|()| Server::script([Reply::ok("")]).unwrap());
     let (url, with_user) = (server.url("/"), format!("http://u:CANARY@{}/", server.addr()));
@@ -114,6 +125,8 @@ fn unsafe_or_unclear_usage_is_refused_before_anything_is_sent() {
         (STALE, &[&with_user], "conflict"),
         (STALE, &[&url, "--challenge"], "cannot be used with"),
         (r#"{"access_token": "CANARY"}"#, &[&url, "--refresh-url", &url], "`refresh_token`"),
+        (r#"{"refresh_token": "CANARY"}"#, &[&url], "add --refresh-url"),
+        (r#"{"access_token": "CANARY…"}"#, &[&url], "ASCII"),
         ("CANARY", &[&url], "not JSON"),
         (r#""CANARY""#, &[&url], "JSON object"),
         (r#"{"token": "CANARY"}"#, &[&url], "no `access_token`"),

@@ -153,9 +153,8 @@ fn a_full_memory_store_drops_a_refresh_token_only_to_its_listener() {
 
     let evicted = Arc::new(Mutex::new(Vec::new()));
     let ids = evicted.clone();
-    let telling =
-        MemoryStore::with_on_evict(1, move |old| ids.lock().unwrap().push(old.id().to_owned()));
-    let telling = telling.unwrap();
+    let telling = MemoryStore::new(1).unwrap();
+    drop(telling.clone().on_evict(move |old| ids.lock().unwrap().push(old.id().to_owned())));
     for id in ["alice", "bob"] {
         assert!(telling.compare_and_swap(id, None, &record).unwrap());
     }

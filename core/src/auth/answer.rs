@@ -177,6 +177,10 @@ impl Answerer {
         })
     }
 
+    pub(super) fn fetches_tokens(&self) -> bool {
+        self.settings.bearer_realms
+    }
+
     /// The answers to a 401 from `origin`, best first.
     pub(super) fn choices(
         &self,

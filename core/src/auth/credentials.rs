@@ -100,7 +100,12 @@ impl Credentials {
 
     /// The most requests that the token jobs of one call can put on the wire.
     pub fn max_fetches(&self) -> u32 {
-        self.max_replays() * JOBS_PER_CALL * REQUESTS_PER_JOB
+        let fetches = match &self.0 {
+            Kind::Fixed(_) => false,
+            Kind::Tokens(_) => true,
+            Kind::Challenges(answerer) => answerer.fetches_tokens(),
+        };
+        u32::from(fetches) * JOBS_PER_CALL * REQUESTS_PER_JOB
     }
 
     fn origins(&self) -> &[Origin] {

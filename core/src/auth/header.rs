@@ -32,7 +32,7 @@ pub(super) fn bare(token: &str) -> &str {
 
 pub(super) fn sensitive(name: &'static str, text: &str) -> Result<HeaderValue, Invalid> {
     let mut value = HeaderValue::from_str(text)
-        .map_err(|_| Invalid::new(name, "it holds a line break or another control character"))?;
+        .map_err(|_| Invalid::new(name, "it holds a line break, or is not printable ASCII"))?;
     value.set_sensitive(true);
     Ok(value)
 }

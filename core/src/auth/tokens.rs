@@ -18,6 +18,7 @@ use crate::time::{Now, nanos};
 /// # use {redial_core::auth::Tokens, std::time::Duration};
 /// let tokens = Tokens::new("abc").with_refresh_token("def").with_expires_in(Duration::from_secs(300));
 /// assert_eq!(tokens.access_token(), Some("abc"));
+/// assert_eq!(tokens.lifetime(), Some(Duration::from_secs(300)));
 /// assert!(!format!("{tokens:?}").contains("abc"));
 /// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -82,6 +83,12 @@ impl Tokens {
     /// When the access token expires, if that is known.
     pub fn expires_at(&self) -> Option<SystemTime> {
         SystemTime::UNIX_EPOCH.checked_add(self.expires_at?)
+    }
+
+    /// The access token's whole life, if that is known. It limits how early the token is refreshed,
+    /// so save it too, and give it to `with_expires_in` before calling `with_expires_at`.
+    pub fn lifetime(&self) -> Option<Duration> {
+        self.lifetime
     }
 
     pub(super) fn header(&self) -> Result<Option<HeaderValue>, Invalid> {

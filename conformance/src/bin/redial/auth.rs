@@ -75,7 +75,8 @@ impl Args {
         let invalid = |reason: String| Usage::file("--token-file", path, reason);
         let (members, tokens) = parse(&read_text("--token-file", path)?).map_err(invalid)?;
         let Some(refresh_url) = &self.refresh_url else {
-            return Ok(Auth::bearer(&origin, tokens.access_token().unwrap_or_default())?);
+            let missing = || invalid("it has no `access_token`; add --refresh-url".into());
+            return Ok(Auth::bearer(&origin, tokens.access_token().ok_or_else(missing)?)?);
         };
         let url = parse_url(refresh_url, None)
             .map_err(|error| Invalid::new("--refresh-url", error.reason().to_owned()))?;
@@ -156,8 +157,12 @@ fn parse(text: &str) -> Result<(Map<String, Value>, Tokens), String> {
         Some(_) => Err(format!("its `{name}` must be a string")),
     };
     let access = member("access_token")?.filter(|token| !token.trim().is_empty());
-    let tokens = Tokens::new(access.ok_or("it has no `access_token`")?)
-        .with_refresh_token(member("refresh_token")?.unwrap_or_default());
+    let refresh = member("refresh_token")?.unwrap_or_default();
+    let tokens = match access {
+        Some(access) => Tokens::new(access).with_refresh_token(refresh),
+        None if refresh.trim().is_empty() => return Err("it has no `access_token`".into()),
+        None => Tokens::from_refresh_token(refresh),
+    };
     Ok((members, tokens))
 }
 
