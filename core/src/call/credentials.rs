@@ -58,6 +58,9 @@ impl Call {
         if !auth.on_unauthorized(origin, headers, now, can_fetch) {
             return Err(StopReason::Answered);
         }
+        if self.plan.resends && !self.idempotent {
+            return Err(StopReason::MayHaveTakenEffect);
+        }
         self.require_body()?;
         let wait = self.hinted_wait()?;
         self.go_on(wait, Purpose::Reauthenticate, WaitReason::Hint, Some(headers));

@@ -45,6 +45,7 @@ pub struct Plan {
     pub(super) hedges: bool,
     pub(super) reads_prefix: bool,
     pub(super) fetches_tokens: bool,
+    pub(super) resends: bool,
     pub(super) route: Option<Arc<str>>,
 }
 
@@ -75,6 +76,15 @@ impl Plan {
     /// The path's template, such as `/users/{id}`, for events. Never give a raw path.
     pub fn route(self, route: impl Into<Arc<str>>) -> Self {
         Self { route: Some(route.into()), ..self }
+    }
+
+    /// The transport may retry or follow redirects by itself, so the result of an attempt says
+    /// nothing about the requests before its last.
+    ///
+    /// Every attempt then may have taken effect, a request that is not idempotent is never sent
+    /// again, and redirects are left to the transport.
+    pub fn transport_may_resend(self) -> Self {
+        Self { resends: true, ..self }
     }
 
     /// The driver can have two attempts in flight, and polls while it awaits them.

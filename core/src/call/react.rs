@@ -26,7 +26,7 @@ impl Call {
         }
         let now = self.tick(now);
         let Some(flight) = &mut self.flight else { return };
-        (flight.status, flight.declined) = (Some(status), declines(status));
+        (flight.status, flight.declined) = (Some(status), declines(status) && !self.plan.resends);
         let began = flight.began;
         if self.is_observed() && self.now.since(began) > self.options.0.slow_after {
             self.emit(EventKind::SlowResponse(self.now.since(began)));
@@ -99,7 +99,7 @@ impl Call {
 
     /// Adds what the call knows to what the driver reported.
     fn interpret(&self, mut failure: Failure) -> Failure {
-        if self.flight.as_ref().is_some_and(|flight| flight.status.is_some()) {
+        if self.plan.resends || self.flight.as_ref().is_some_and(|flight| flight.status.is_some()) {
             failure = failure.with_delivery(Delivery::MaybeSent);
         }
         let interrupts = self.origin().is_some() || !self.retry.policy().has_default_deadline();
@@ -118,14 +118,11 @@ impl Call {
         }
         let earlier_effect = self.history.any_effect() || self.has_rival();
         let (request, attempt) = (&self.request, self.attempts);
-        policy.classify(&Trial {
-            request,
-            observation,
-            now,
-            attempt,
-            earlier_effect,
-            can_read_body,
-        })
+        let trial = Trial { request, observation, now, attempt, earlier_effect, can_read_body };
+        match policy.classify(&trial) {
+            Class::Declined if self.plan.resends => Class::Transient,
+            class => class,
+        }
     }
 
     /// Decides about the response in `self.flight`, with the start of its body if that was asked for.
@@ -191,7 +188,7 @@ impl Call {
                 self.report_head(true);
                 self.try_again(class, met)
             }
-            _ if status.is_redirection() => self.redirect(status, headers),
+            _ if status.is_redirection() && !self.plan.resends => self.redirect(status, headers),
             _ if status == StatusCode::UNAUTHORIZED => self.reauthenticate(headers, now),
             Class::Vetoed => Err(StopReason::Vetoed),
             _ => Err(StopReason::Answered),
