@@ -17,7 +17,8 @@
 //! time limits are its to keep. [`Binding`] lists both. [`RetryMiddleware::build_client`] makes a
 //! client that does neither.
 //!
-//! A streaming body is sent once: it is retried only if none of it was read.
+//! A streaming body, such as a multipart form, is copied while it is sent, and can be sent again if
+//! no more than [`max_replay`](RetryMiddleware::max_replay) of it was read.
 //!
 //! TLS is reqwest's, and this crate turns none on. For HTTPS, depend on reqwest with its default
 //! features, `rustls` or `native-tls`, which work whatever other providers are in the build. With
@@ -26,17 +27,15 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use redial_core::call::RequestBody;
 use redial_kit::Runtime;
-use redial_kit::binding::Replay;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Request, Response, ResponseBuilderExt};
 use reqwest_middleware::{ClientBuilder, Middleware, Next};
 
-use crate::binding::{Inner, Sending};
+use crate::binding::{Inner, Outgoing, Sending};
 use crate::http::{self, Extensions, request::Parts};
 use crate::{
-    Binding, Body, Delivery, Error, Failure, FailureKind, Outcome, ResolveError, Resolver,
+    Binding, Delivery, Error, Failure, FailureKind, Outcome, ResolveError, Resolver,
     SystemResolver, Tokio, read_failure,
 };
 
@@ -44,20 +43,35 @@ use crate::{
 ///
 /// A call yields its last response whatever the status. Its error is a `Middleware` one that holds
 /// an [`Error`], and prints no URL's secrets. [`OutcomeExt`] reads both.
-#[derive(Debug, Clone, Default)]
-pub struct RetryMiddleware(Binding);
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct RetryMiddleware {
+    binding: Binding,
+    max_replay: usize,
+}
+
+impl Default for RetryMiddleware {
+    fn default() -> Self {
+        Self::new(Binding::default())
+    }
+}
 
 impl RetryMiddleware {
     /// A middleware with this [`Policy`](crate::Policy) or [`Binding`].
     pub fn new(binding: impl Into<Binding>) -> Self {
-        Self(binding.into())
+        Self { binding: binding.into(), max_replay: 10 * 1024 * 1024 }
+    }
+
+    /// How much of a streaming body is kept for a retry. The default is 10 MiB.
+    pub fn max_replay(self, bytes: usize) -> Self {
+        Self { max_replay: bytes, ..self }
     }
 
     /// Builds `client` with its own retries and redirects off, the policy's connect timeout, and a
     /// resolver that tells a missing name from a failed lookup. Then puts this middleware around it.
     ///
     /// The client [sends once](Binding::inner_sends_once), so a middleware that you add to the result
-    /// must too. redial follows the redirects, and reqwest adds its `default_headers` to every hop:
+    /// must too. redial follows the redirects, by default only on the same host, and reqwest adds its `default_headers` to every hop:
     /// put a secret on the request instead, where it stays with its origin.
     pub fn build_client(self, client: reqwest::ClientBuilder) -> reqwest::Result<ClientBuilder> {
         self.build_client_with_resolver(client, SystemResolver)
@@ -73,10 +87,11 @@ impl RetryMiddleware {
             .retry(reqwest::retry::never())
             .redirect(reqwest::redirect::Policy::none())
             .dns_resolver(Lookup(Arc::new(resolver)));
-        if let Some(timeout) = self.0.options().policy().connect_timeout() {
+        if let Some(timeout) = self.binding.options().policy().connect_timeout() {
             client = client.connect_timeout(timeout);
         }
-        Ok(ClientBuilder::new(client.build()?).with(Self(self.0.inner_sends_once())))
+        let middleware = Self { binding: self.binding.inner_sends_once(), ..self };
+        Ok(ClientBuilder::new(client.build()?).with(middleware))
     }
 }
 
@@ -88,10 +103,21 @@ impl Middleware for RetryMiddleware {
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> reqwest_middleware::Result<Response> {
-        let (sending, source) = Source::take(&mut request).await.map_err(wrap)?;
+        let mut original = Request::new(http::Method::GET, request.url().clone());
+        let sending = match request.body_mut().take() {
+            Some(stream) if stream.as_bytes().is_none() => {
+                Sending::stream(stream, self.max_replay).await.map_err(wrap)?
+            }
+            body => {
+                let length = body.as_ref().and_then(|body| body.as_bytes()).map_or(0, <[u8]>::len);
+                *original.body_mut() = body;
+                Sending::Copies(Some(length as u64))
+            }
+        };
         let request = http::Request::try_from(request).map_err(reqwest::Error::without_url)?;
-        let inner = Attempts { next, extensions, source };
-        let response = self.0.run(request.into_parts().0, sending, inner).await.map_err(wrap)?;
+        let inner = Attempts { next, extensions, original };
+        let response =
+            self.binding.run(request.into_parts().0, sending, inner).await.map_err(wrap)?;
         Ok(response.map(reqwest::Body::wrap).into())
     }
 }
@@ -127,43 +153,11 @@ mod sealed {
     impl Sealed for reqwest_middleware::Error {}
 }
 
-/// Where each attempt gets its body.
-enum Source {
-    /// reqwest clones a body only as part of a request.
-    Clones(Box<Request>),
-    Stream(Replay),
-}
-
-impl Source {
-    async fn take(request: &mut Request) -> Result<(Sending, Self), Error> {
-        let length =
-            request.body().map_or(Some(0), |body| http_body::Body::size_hint(body).exact());
-        let (kind, source) = match request.body_mut().take() {
-            Some(stream) if stream.as_bytes().is_none() => {
-                let replay = Replay::new::<Tokio>(Body::from_stream(stream), 0).await?;
-                (RequestBody::OneShot, Self::Stream(replay))
-            }
-            bytes => {
-                let mut holder = Request::new(http::Method::GET, request.url().clone());
-                *holder.body_mut() = bytes;
-                (RequestBody::InMemory, Self::Clones(Box::new(holder)))
-            }
-        };
-        Ok((Sending { kind, length }, source))
-    }
-
-    fn open(&self) -> Result<Option<reqwest::Body>, Failure> {
-        Ok(match self {
-            Self::Clones(holder) => holder.try_clone().and_then(|mut copy| copy.body_mut().take()),
-            Self::Stream(replay) => Some(reqwest::Body::wrap(replay.open()?)),
-        })
-    }
-}
-
 struct Attempts<'a> {
     next: Next<'a>,
     extensions: &'a mut Extensions,
-    source: Source,
+    /// Holds a body that is in memory, which reqwest clones only as part of a request.
+    original: Request,
 }
 
 impl Inner for Attempts<'_> {
@@ -172,11 +166,15 @@ impl Inner for Attempts<'_> {
     async fn send(
         &mut self,
         head: Parts,
-        with_body: bool,
+        body: Outgoing,
     ) -> Result<http::Response<reqwest::Body>, Failure> {
         let request = http::Request::from_parts(head, reqwest::Body::default());
         let mut request = Request::try_from(request).map_err(of_reqwest)?;
-        *request.body_mut() = if with_body { self.source.open()? } else { None };
+        *request.body_mut() = match body {
+            Outgoing::None => None,
+            Outgoing::Copy => self.original.try_clone().and_then(|mut copy| copy.body_mut().take()),
+            Outgoing::Stream(payload) => Some(reqwest::Body::wrap(payload)),
+        };
         let _clock = Tokio::hold_clock();
         let response = self.next.clone().run(request, self.extensions).await.map_err(failure)?;
 
@@ -187,10 +185,6 @@ impl Inner for Attempts<'_> {
             .extensions_mut()
             .extend(carrier.extensions_mut().map(std::mem::take).unwrap_or_default());
         Ok(response)
-    }
-
-    fn is_body_intact(&self) -> bool {
-        matches!(&self.source, Source::Stream(replay) if replay.is_intact())
     }
 }
 

@@ -22,23 +22,21 @@ use std::task::{Context, Poll};
 
 use http_body::Body;
 use hyper_util::client::legacy;
-use redial_core::call::RequestBody;
 use redial_core::failure::causes;
-use redial_kit::binding::Replay;
-use tower_layer::Layer;
-use tower_service::Service;
+use tower::{Layer, Service};
 
 pub use crate::binding::ResponseBody;
-use crate::binding::{BoxError, Inner, Sending};
+use crate::binding::{BoxError, Inner, Outgoing, Sending};
 use crate::http::uri::{self, Authority, Scheme};
 use crate::http::{Request, Response, Uri, request::Parts};
-use crate::{Binding, BoxFuture, Delivery, Failure, FailureKind, Payload, Tokio, read_failure};
+use crate::{Binding, BoxFuture, Delivery, Failure, FailureKind, Payload, read_failure};
 
-/// Stands for the origin of a request whose URI is a path alone. The inner service never sees it.
+/// Stands for the origin of a request that has none. The inner service never sees it.
 const NO_ORIGIN: &str = "service.invalid";
 
 /// Wraps services in [`Retry`]. All of them share its guards.
 #[derive(Debug, Clone)]
+#[must_use]
 pub struct RetryLayer<K = Cloned> {
     binding: Binding,
     bodies: K,
@@ -68,6 +66,12 @@ impl RetryLayer {
     /// only if no more than that was read, so with zero only if none was.
     pub fn one_shot_bodies(self, keep: usize) -> RetryLayer<OneShot> {
         RetryLayer { binding: self.binding, bodies: OneShot { keep } }
+    }
+}
+
+impl Default for RetryLayer {
+    fn default() -> Self {
+        Self::new(Binding::default())
     }
 }
 
@@ -113,9 +117,12 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let ((service, binding), (head, body)) = (self.take_ready(), request.into_parts());
-        let sending = Sending { kind: RequestBody::InMemory, length: body.size_hint().exact() };
-        let inner = Attempts { service, source: Clones(body) };
-        Box::pin(async move { Ok(binding.run(with_origin(head), sending, inner).await?) })
+        let sending = Sending::Copies(body.size_hint().exact());
+        let open = move |outgoing| match outgoing {
+            Outgoing::None => B::default(),
+            _ => body.clone(),
+        };
+        Box::pin(run(binding, service, head, sending, open))
     }
 }
 
@@ -138,66 +145,54 @@ where
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let ((service, binding), (head, body)) = (self.take_ready(), request.into_parts());
         let keep = self.layer.bodies.keep;
-        let (kind, length, body) = match body.is_end_stream() {
-            true => (RequestBody::InMemory, Some(0), crate::Body::empty()),
-            false => {
-                (RequestBody::OneShot, body.size_hint().exact(), crate::Body::from_stream(body))
-            }
+        let open = |outgoing| match outgoing {
+            Outgoing::Stream(payload) => payload,
+            _ => Payload::empty(),
         };
         Box::pin(async move {
-            let source = Replay::new::<Tokio>(body, keep).await.map_err(crate::Error::from)?;
-            let inner = Attempts { service, source };
-            Ok(binding.run(with_origin(head), Sending { kind, length }, inner).await?)
+            let sending = match body.is_end_stream() {
+                true => Sending::Copies(Some(0)),
+                false => Sending::stream(body, keep).await?,
+            };
+            run(binding, service, head, sending, open).await
         })
     }
 }
 
-/// Where each attempt gets its body.
-trait Source: Send {
-    type Body: Default + Send;
-
-    fn open(&self) -> Result<Self::Body, Failure>;
-
-    fn is_intact(&self) -> bool;
-}
-
-struct Clones<B>(B);
-
-impl<B: Clone + Default + Send> Source for Clones<B> {
-    type Body = B;
-
-    fn open(&self) -> Result<B, Failure> {
-        Ok(self.0.clone())
-    }
-
-    fn is_intact(&self) -> bool {
-        true
-    }
-}
-
-impl Source for Replay {
-    type Body = Payload;
-
-    fn open(&self) -> Result<Payload, Failure> {
-        self.open()
-    }
-
-    fn is_intact(&self) -> bool {
-        self.is_intact()
-    }
+async fn run<S, O, R>(
+    binding: Binding,
+    service: S,
+    mut head: Parts,
+    sending: Sending,
+    open: O,
+) -> Result<Response<ResponseBody<R>>, BoxError>
+where
+    Attempts<S, O>: Inner<Body = R>,
+{
+    // The core keeps its guards by origin, but many services are given only a path, or a URI of
+    // their own such as a Unix socket's.
+    let originless = (!matches!(head.uri.scheme_str(), Some("http" | "https"))).then(|| {
+        let stand_in =
+            under(&head.uri, Some(Scheme::HTTP), Some(Authority::from_static(NO_ORIGIN)));
+        mem::replace(&mut head.uri, stand_in.unwrap_or_default())
+    });
+    Ok(binding.run(head, sending, Attempts { service, open, originless }).await?)
 }
 
 struct Attempts<S, O> {
     service: S,
-    source: O,
+    /// Makes each attempt's body.
+    open: O,
+    /// The caller's URI, if it has no HTTP origin.
+    originless: Option<Uri>,
 }
 
-impl<S, O, R> Inner for Attempts<S, O>
+impl<S, O, B, R> Inner for Attempts<S, O>
 where
-    S: Service<Request<O::Body>, Response = Response<R>> + Send,
+    S: Service<Request<B>, Response = Response<R>> + Send,
     S::Error: Into<BoxError>,
     S::Future: Send,
-    O: Source,
+    O: FnMut(Outgoing) -> B + Send,
     R: Body<Error: Into<BoxError>> + Send,
 {
     type Body = R;
@@ -208,21 +203,25 @@ where
         std::future::poll_fn(|cx| self.service.poll_ready(cx).map_err(dead)).await
     }
 
-    async fn send(&mut self, head: Parts, with_body: bool) -> Result<Response<R>, Failure> {
-        let body = if with_body { self.source.open()? } else { O::Body::default() };
-        let response = self.service.call(Request::from_parts(without_origin(head), body));
+    async fn send(&mut self, mut head: Parts, body: Outgoing) -> Result<Response<R>, Failure> {
+        if let Some(first) = &self.originless {
+            head.uri = without_origin(head.uri, first);
+        }
+        let response = self.service.call(Request::from_parts(head, (self.open)(body)));
         response.await.map_err(|error| failure(error.into()))
-    }
-
-    fn is_body_intact(&self) -> bool {
-        self.source.is_intact()
     }
 }
 
 fn failure(error: BoxError) -> Failure {
     let connecting = causes(&*error)
         .any(|cause| cause.downcast_ref::<legacy::Error>().is_some_and(legacy::Error::is_connect));
-    let failure = read_failure(error);
+    let elapsed = causes(&*error).any(|cause| {
+        cause.is::<tower::timeout::error::Elapsed>() || cause.is::<tokio::time::error::Elapsed>()
+    });
+    let mut failure = read_failure(error);
+    if elapsed && failure.kind() == FailureKind::Unknown {
+        failure = failure.with_kind(FailureKind::AttemptTimeout);
+    }
     match failure.kind() {
         _ if !connecting => failure,
         kind if kind.is_timeout() => {
@@ -232,20 +231,19 @@ fn failure(error: BoxError) -> Failure {
     }
 }
 
-/// The core keeps its guards by origin, but many services are given only a path.
-fn with_origin(mut head: Parts) -> Parts {
-    if head.uri.authority().is_none() {
-        let mut parts = uri::Parts::from(head.uri.clone());
-        parts.scheme = Some(Scheme::HTTP);
-        parts.authority = Some(Authority::from_static(NO_ORIGIN));
-        head.uri = Uri::from_parts(parts).unwrap_or(head.uri);
-    }
-    head
+/// The path and query of `uri`, under another scheme and authority.
+fn under(uri: &Uri, scheme: Option<Scheme>, authority: Option<Authority>) -> Option<Uri> {
+    let mut parts = uri::Parts::default();
+    (parts.scheme, parts.authority) = (scheme, authority);
+    parts.path_and_query = uri.path_and_query().cloned().or_else(|| "/".parse().ok());
+    Uri::from_parts(parts).ok()
 }
 
-fn without_origin(mut head: Parts) -> Parts {
-    if head.uri.authority().is_some_and(|authority| authority == NO_ORIGIN) {
-        head.uri = head.uri.path_and_query().cloned().map(Uri::from).unwrap_or_default();
+/// `uri` in the form of the caller's `first` one, unless a redirect has given it a real origin.
+fn without_origin(uri: Uri, first: &Uri) -> Uri {
+    if uri.authority().is_none_or(|authority| authority != NO_ORIGIN) {
+        return uri;
     }
-    head
+    under(&uri, first.scheme().cloned(), first.authority().cloned())
+        .unwrap_or_else(|| first.clone())
 }

@@ -35,7 +35,7 @@ fn clients(ca: &Ca, gzip: bool) -> [(&'static str, Get); 4] {
     let tls = TlsConfig::builder().root_certs(roots).build();
     let transport =
         UreqTransport::new(ureq::Agent::config_builder().proxy(None).tls_config(tls).build());
-    let configured = redial_blocking::Client::builder().transport(transport.unwrap());
+    let configured = redial_blocking::Client::builder().transport(transport);
     let configured = configured.max_body(CAP).gzip(gzip).build().unwrap();
     [
         ("blocking", Box::new(move |url| blocking.get(url).send())),

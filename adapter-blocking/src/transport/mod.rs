@@ -84,6 +84,11 @@ impl BlockingTransport for Transport {
 fn failure(error: ureq::Error, delivery: Delivery) -> Failure {
     let failure = match error {
         ureq::Error::Io(error) => read_failure(error),
+        // These two come only from a user's configuration: its middleware, and its timeouts.
+        ureq::Error::Other(error) => read_failure(error),
+        ureq::Error::Timeout(_) => {
+            Failure::maybe_sent(FailureKind::AttemptTimeout).with_source(error)
+        }
         // Of the rest only these are known not to print the URL.
         ureq::Error::Protocol(error) if delivery == Delivery::MaybeSent => {
             Failure::maybe_sent(FailureKind::Malformed).with_source(error)

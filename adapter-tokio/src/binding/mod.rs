@@ -8,8 +8,8 @@ use std::hash::{BuildHasher, RandomState};
 use redial_core::call::Options;
 
 pub use self::body::ResponseBody;
-pub(crate) use self::run::{BoxError, Inner, Sending};
-use crate::{Engine, Invalid, Policy, Protection, Redirects};
+pub(crate) use self::run::{BoxError, Inner, Outgoing, Sending};
+use crate::{Engine, Invalid, Policy, Protection};
 
 /// The settings of the tower layer or the reqwest middleware. A [`Policy`] converts into one.
 ///
@@ -19,24 +19,22 @@ use crate::{Engine, Invalid, Policy, Protection, Redirects};
 ///
 /// A binding sees one result for each attempt, not the requests behind it. A refused connection or a
 /// 429 may belong to a redirect that followed a POST which the server carried out. So until you say
-/// that the [inner client sends once](Self::inner_sends_once), every failure counts as "maybe sent",
+/// that the [inner client sends once](Self::inner_sends_once), every attempt may have taken effect,
 /// a request that is not idempotent is not retried even after a 429, and redirects are left to the
 /// inner client. These promises still lapse with such a client:
 ///
 /// - It may itself repeat a request that is not idempotent, or retry sooner than the server asked.
 /// - Its requests multiply the attempts, and are unknown to the history, budget, breaker and limits.
 /// - Where credentials go in its redirects is up to it.
-/// - [`Outcome::may_have_taken_effect`](crate::Outcome::may_have_taken_effect) believes a status that
-///   declines, such as 401 or 429, even if it came from the far end of a redirect.
 ///
 /// # Time limits
 ///
-/// The deadline and the attempt timeout always hold. A binding cannot see a connection being made or
-/// a body being written, so:
+/// The deadline and the attempt timeout always hold. The connect timeout is the inner client's to keep.
 ///
-/// - The response timeout runs from the start of an attempt, and only if the request's body is known
-///   to be at most 64 KiB. An upload counts against the default deadline.
-/// - The connect and stall timeouts are the inner client's to keep.
+/// A request's body that streams is timed as in redial's own clients: by the stall timeout, then by
+/// the response timeout, and not by the default deadline. A binding cannot see any other body being
+/// written, so the response timeout runs from the start of the attempt, and only if the body is known
+/// to be at most 64 KiB.
 ///
 /// A call ends at the response's head, and a body that is then cut is not fetched again. Reading it
 /// fails once an attempt timeout, or a deadline that you set, has passed.
@@ -45,8 +43,7 @@ use crate::{Engine, Invalid, Policy, Protection, Redirects};
 pub struct Binding {
     engine: Engine,
     options: Options,
-    /// What calls run under while the inner client may send more than once. `None` if it cannot.
-    wary: Option<Options>,
+    sends_once: bool,
 }
 
 impl Binding {
@@ -57,14 +54,15 @@ impl Binding {
 
     /// A binding with observers, credentials, a redactor or other options besides a policy.
     ///
-    /// Hedging is refused. A binding fetches no token, so give it credentials that need none.
+    /// Hedging is refused, and so are credentials that fetch tokens.
     pub fn with_options(options: Options) -> Result<Self, Invalid> {
         if options.hedge().is_some() {
             return Err(Invalid::new("hedge", "a binding cannot have two attempts in flight"));
         }
-        let policy = options.policy().to_builder().retry_declined(false).build()?;
-        let wary = options.to_builder().policy(policy).redirects(Redirects::none()).build()?;
-        Ok(Self { engine: Engine::new(Protection::new(), seed())?, options, wary: Some(wary) })
+        if options.credentials().is_some_and(|credentials| credentials.max_fetches() > 0) {
+            return Err(Invalid::new("credentials", "a binding cannot fetch tokens"));
+        }
+        Ok(Self { engine: Engine::new(Protection::new(), seed())?, options, sends_once: false })
     }
 
     /// The budget, breaker, rate limit and other guards. This replaces any [engine](Self::engine).
@@ -83,11 +81,12 @@ impl Binding {
     /// A request that is not idempotent is then retried when it provably was not sent or was declined,
     /// and redirects are followed as the options say.
     pub fn inner_sends_once(self) -> Self {
-        Self { wary: None, ..self }
+        Self { sends_once: true, ..self }
     }
 
+    #[cfg(feature = "reqwest-0_13")]
     pub(crate) fn options(&self) -> &Options {
-        self.wary.as_ref().unwrap_or(&self.options)
+        &self.options
     }
 }
 

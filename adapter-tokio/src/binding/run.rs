@@ -2,6 +2,7 @@
 
 use std::error::Error as StdError;
 use std::future::poll_fn;
+use std::pin::pin;
 use std::task::{Poll, ready};
 use std::time::Duration;
 
@@ -9,21 +10,45 @@ use http_body::Body;
 use redial_core::call::{Attempt, Call, Plan, RequestBody, Step};
 use redial_core::failure::causes;
 use redial_core::time::{Now, Time};
-use redial_kit::binding;
+use redial_kit::binding::{self, Replay};
 
 use super::{Binding, ResponseBody};
 use crate::http::{Response, request::Parts};
-use crate::{Delivery, Error, Failure, FailureKind, Tokio};
+use crate::{Error, Exchange, Failure, FailureKind, Payload, Tokio};
 
 pub(crate) type BoxError = Box<dyn StdError + Send + Sync>;
 
 /// A body up to this size is written at once, so the wait for the response starts with the attempt.
 const PROMPT_BODY: u64 = 64 * 1024;
 
-/// What is known about a request's body.
-pub(crate) struct Sending {
-    pub(crate) kind: RequestBody,
-    pub(crate) length: Option<u64>,
+/// A request's body.
+pub(crate) enum Sending {
+    /// The inner client can copy it. It has this length, if that is known.
+    Copies(Option<u64>),
+    Stream(Replay),
+}
+
+impl Sending {
+    /// A body that can be read only once, of which `keep` bytes are kept for a retry.
+    pub(crate) async fn stream<B>(body: B, keep: usize) -> Result<Self, Error>
+    where
+        B: Body<Error: Into<BoxError>> + Send + 'static,
+    {
+        Ok(Self::Stream(Replay::new::<Tokio>(crate::Body::from_stream(body), keep).await?))
+    }
+
+    fn stop(&self) {
+        if let Self::Stream(replay) = self {
+            replay.stop();
+        }
+    }
+}
+
+/// The body of one attempt.
+pub(crate) enum Outgoing {
+    None,
+    Copy,
+    Stream(Payload),
 }
 
 /// The client inside a binding, together with the body of one request.
@@ -39,11 +64,8 @@ pub(crate) trait Inner: Send {
     fn send(
         &mut self,
         head: Parts,
-        with_body: bool,
+        body: Outgoing,
     ) -> impl Future<Output = Result<Response<Self::Body>, Failure>> + Send;
-
-    /// Whether a one-shot body can still be sent whole.
-    fn is_body_intact(&self) -> bool;
 }
 
 impl Binding {
@@ -51,11 +73,15 @@ impl Binding {
     pub(crate) async fn run<I: Inner>(
         &self,
         head: Parts,
-        body: Sending,
+        mut body: Sending,
         mut inner: I,
     ) -> Result<Response<ResponseBody<I::Body>>, Error> {
-        let plan = Plan::new().request_body(body.kind).can_read_prefix();
-        let mut call = self.engine.call(head, self.options(), plan, now())?;
+        let plan = Plan::new().can_read_prefix().request_body(match body {
+            Sending::Copies(_) => RequestBody::InMemory,
+            Sending::Stream(_) => RequestBody::OneShot,
+        });
+        let plan = if self.sends_once { plan } else { plan.transport_may_resend() };
+        let mut call = self.engine.call(head, &self.options, plan, now())?;
         // The latest response, and when reading it must end. A discarded one stays, without its
         // connection, since it is the result if its retry is refused.
         let mut last = None;
@@ -64,16 +90,19 @@ impl Binding {
                 Step::Send(attempt) => {
                     last = None;
                     let expires = body_expiry(&call, &attempt);
-                    let result = self.attempt(&call, &attempt, &body, &mut inner).await;
-                    if inner.is_body_intact() {
-                        call.on_body_intact();
+                    let result = send(&mut call, attempt, &mut body, &mut inner).await;
+                    if result.is_err() {
+                        body.stop();
+                    }
+                    if let Sending::Stream(replay) = &mut body {
+                        replay.report(&mut call, attempt.id());
                     }
                     match result {
                         Ok(response) => {
                             call.on_response(attempt.id(), &response, now());
                             last = Some((response.map(ResponseBody::new), expires));
                         }
-                        Err(failure) => call.on_failure(attempt.id(), failure, now()),
+                        Err(failure) => call.on_failure(attempt.id(), without_urls(failure), now()),
                     }
                 }
                 Step::Read(read) => {
@@ -88,19 +117,25 @@ impl Binding {
                         }
                         Err(failure) => {
                             last = None;
+                            body.stop();
                             call.on_failure(read.id(), without_urls(failure), now());
                         }
                     }
                 }
-                Step::Discard(discard) => match last.as_mut().zip(discard.drain()) {
-                    Some(((response, _), (cap, until))) => {
-                        let body = response.body_mut();
-                        // A body that is too long, too slow or broken only costs its connection.
-                        drop(before(Some(until), body.hold(cap.bytes().saturating_add(1))).await);
-                        body.hang_up();
+                Step::Discard(discard) => {
+                    body.stop();
+                    match last.as_mut().zip(discard.drain()) {
+                        Some(((response, _), (cap, until))) => {
+                            let body = response.body_mut();
+                            // A body that is too long, too slow or broken only costs its connection.
+                            drop(
+                                before(Some(until), body.hold(cap.bytes().saturating_add(1))).await,
+                            );
+                            body.hang_up();
+                        }
+                        None => last = None,
                     }
-                    None => last = None,
-                },
+                }
                 Step::Done(outcome) => {
                     let answered = outcome.response().is_some() && outcome.refusal().is_none();
                     let Some((mut response, expires)) = last.filter(|_| answered) else {
@@ -117,32 +152,41 @@ impl Binding {
             }
         }
     }
+}
 
-    fn attempt<'a, I: Inner>(
-        &self,
-        call: &Call,
-        attempt: &Attempt,
-        body: &Sending,
-        inner: &'a mut I,
-    ) -> impl Future<Output = Result<Response<I::Body>, Failure>> + Send + use<'a, I> {
-        let (head, attempt, sends_once) = (call.request().clone(), *attempt, self.wary.is_none());
-        let prompt = !attempt.has_body() || body.length.is_some_and(|bytes| bytes <= PROMPT_BODY);
-        async move {
-            let ready = before(attempt.expires(), inner.ready()).await;
-            ready.ok_or(Failure::not_sent(FailureKind::AttemptTimeout))?.map_err(without_urls)?;
+/// Makes one attempt, within its time limits.
+async fn send<I: Inner>(
+    call: &mut Call,
+    attempt: Attempt,
+    body: &mut Sending,
+    inner: &mut I,
+) -> Result<Response<I::Body>, Failure> {
+    let ready = before(attempt.expires(), inner.ready()).await;
+    ready.ok_or(Failure::not_sent(FailureKind::AttemptTimeout))??;
 
-            let answer_by =
-                attempt.response_timeout().filter(|_| prompt).map(|span| now().time() + span);
-            let until = answer_by.into_iter().chain(attempt.expires()).min();
-            match before(until, inner.send(head, attempt.has_body())).await {
-                Some(Ok(response)) => Ok(response),
-                Some(Err(failure)) if sends_once => Err(without_urls(failure)),
-                Some(Err(failure)) => Err(without_urls(failure).with_delivery(Delivery::MaybeSent)),
-                None if until == answer_by => {
-                    Err(Failure::maybe_sent(FailureKind::ResponseTimeout))
-                }
-                None => Err(Failure::maybe_sent(FailureKind::AttemptTimeout)),
-            }
+    let head = call.request().clone();
+    let (body, prompt) = match body {
+        _ if !attempt.has_body() => (Outgoing::None, true),
+        Sending::Copies(length) => (Outgoing::Copy, length.is_some_and(|n| n <= PROMPT_BODY)),
+        Sending::Stream(replay) => {
+            let (payload, exchange) = replay.open(call, &attempt)?;
+            return within(&exchange, inner.send(head, Outgoing::Stream(payload))).await?;
+        }
+    };
+    let answer_by = attempt.response_timeout().filter(|_| prompt).map(|span| now().time() + span);
+    let until = answer_by.into_iter().chain(attempt.expires()).min();
+    let late =
+        if until == answer_by { FailureKind::ResponseTimeout } else { FailureKind::AttemptTimeout };
+    before(until, inner.send(head, body)).await.ok_or(Failure::maybe_sent(late))?
+}
+
+/// The output of `work`, unless one of the limits of `exchange`, which move with its upload, ends first.
+async fn within<F: Future>(exchange: &Exchange, work: F) -> Result<F::Output, Failure> {
+    let mut work = pin!(work);
+    loop {
+        let limit = exchange.time_left()?.map(|left| now().time() + left);
+        if let Some(output) = before(limit, &mut work).await {
+            return Ok(output);
         }
     }
 }

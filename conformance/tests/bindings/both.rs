@@ -8,12 +8,12 @@ use bytes::Bytes;
 use http::{Method, Request};
 use http_body_util::{BodyExt, Full};
 use redial_conformance::server::{RefusingPort, Reply, Server};
-use redial_core::call::Options;
+use redial_core::auth::{Challenges, Credentials};
 use redial_tokio::reqwest_0_13::{OutcomeExt, RetryMiddleware};
 use redial_tokio::tower_0_5::RetryLayer;
 use redial_tokio::{
     Backoff, Binding, Breaker, Budget, Error, ErrorKind, Event, EventKind, FailureKind, Hedge,
-    Outcome, Protection, Proxies, Redirects, StopReason, Verdict,
+    Options, Outcome, Protection, Proxies, Redirects, StopReason, Verdict,
 };
 use tower::{Layer, ServiceExt};
 
@@ -256,8 +256,34 @@ async fn observers_hear_of_each_attempt() {
     }
 }
 
+#[tokio::test]
+async fn a_declined_post_may_have_taken_effect_unless_the_inner_client_sends_once() {
+    let challenges = Challenges::new().anonymous_basic();
+    let options = Options::builder().credentials(Credentials::challenges(challenges).unwrap());
+    let wary = Binding::with_options(options.policy(policy()).build().unwrap()).unwrap();
+    for via in BOTH {
+        for status in [307, 401, 429] {
+            let declined = Reply::status(status).header("www-authenticate", "Basic");
+            let declined = declined.header("location", "/there");
+            for (binding, requests) in [(wary.clone(), 1), (wary.clone().inner_sends_once(), 2)] {
+                let server = Server::script([declined.clone(), Reply::ok("")]).unwrap();
+                let answer = via.call(binding, Method::POST, &server.url("/")).await.unwrap();
+                assert!(answer.outcome.may_have_taken_effect(), "{via:?}, {status}");
+                assert_eq!(server.request_count(), requests, "{via:?}, {status}");
+            }
+        }
+    }
+}
+
 #[test]
-fn hedging_is_refused_rather_than_ignored() {
-    let options = Options::builder().hedge(Hedge::after(SHORT)).build().unwrap();
-    assert!(Binding::with_options(options).unwrap_err().to_string().contains("hedge"));
+fn what_a_binding_cannot_do_is_refused_rather_than_ignored() {
+    let refreshing = Credentials::builder("https://a.test").provider().build().unwrap();
+    let realms = Credentials::challenges(Challenges::new().bearer_realms()).unwrap();
+    for (options, name) in [
+        (Options::builder().hedge(Hedge::after(SHORT)), "hedge"),
+        (Options::builder().credentials(refreshing), "credentials"),
+        (Options::builder().credentials(realms), "credentials"),
+    ] {
+        assert_eq!(Binding::with_options(options.build().unwrap()).unwrap_err().name(), name);
+    }
 }

@@ -41,6 +41,7 @@ async fn a_post_that_was_redirected_and_then_declined_is_not_sent_again() {
         let server = Server::script([Reply::redirect(303, "/"), Reply::status(429)]).unwrap();
         let response = client.post(server.url("/")).body("order").send().await.unwrap();
         assert_eq!(response.status(), 429);
+        assert!(response.outcome().unwrap().may_have_taken_effect());
         assert_eq!(server.requests().iter().filter(|seen| seen.method() == "POST").count(), 1);
     }
 }
@@ -59,15 +60,21 @@ async fn the_response_keeps_its_url_and_peer_whoever_follows_the_redirect() {
 }
 
 #[tokio::test]
-async fn a_streaming_body_is_sent_once_and_retried_only_while_unread() {
+async fn a_streaming_body_is_sent_again_only_if_all_that_was_read_was_kept() {
     let stream = || reqwest::Body::wrap(Full::new(Bytes::from("order")));
     let server = Server::script([Reply::status(503), Reply::ok("")]).unwrap();
-    let response = stock().put(server.url("/")).body(stream()).send().await.unwrap();
+    assert_eq!(stock().put(server.url("/")).body(stream()).send().await.unwrap().status(), 200);
+    assert_eq!(server.requests()[1].body(), b"order");
+
+    let frugal = ClientBuilder::new(reqwest::Client::builder().no_proxy().build().unwrap());
+    let frugal = frugal.with(RetryMiddleware::new(policy()).max_replay(0)).build();
+    let server = Server::script([Reply::status(503), Reply::ok("")]).unwrap();
+    let response = frugal.put(server.url("/")).body(stream()).send().await.unwrap();
     assert_eq!(response.outcome().unwrap().stop_reason(), StopReason::BodyNotReplayable);
     assert_eq!((server.request_count(), server.requests()[0].body()), (1, &b"order"[..]));
 
     let port = RefusingPort::new().unwrap();
-    let error = stock().put(port.url("/")).body(stream()).send().await.unwrap_err();
+    let error = frugal.put(port.url("/")).body(stream()).send().await.unwrap_err();
     assert_eq!(error.outcome().unwrap().attempts(), 3);
 }
 

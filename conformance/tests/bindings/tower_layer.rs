@@ -5,16 +5,19 @@ use std::future::{Ready, ready};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, Request, Response};
-use http_body_util::{BodyExt, Full};
+use http_body::Frame;
+use http_body_util::{BodyExt, Full, StreamBody};
 use hyper_util::client::legacy::{Client, connect::HttpConnector};
 use hyper_util::rt::TokioExecutor;
 use redial_conformance::server::{Reply, Server};
 use redial_tokio::tower_0_5::RetryLayer;
-use redial_tokio::{Error, FailureKind, Outcome, Policy, StopReason};
+use redial_tokio::{Error, FailureKind, Outcome, Payload, Policy, StopReason};
 use tower::limit::ConcurrencyLimit;
+use tower::timeout::Timeout;
 use tower::{BoxError, Layer, Service, ServiceExt, service_fn};
 
 use crate::{kind, policy, printed};
@@ -127,4 +130,73 @@ async fn a_url_in_the_inner_services_error_is_not_passed_on() {
     let call = RetryLayer::new(policy()).layer(inner).oneshot(get("http://a.test/?key=s3cret"));
     let text = printed(&*call.await.unwrap_err());
     assert!(text.contains("no route to") && !text.contains("s3cret"), "{text}");
+}
+
+#[tokio::test]
+async fn a_uri_that_is_not_an_http_url_reaches_the_service_unchanged() {
+    let inner = service_fn(|request: Request<String>| {
+        ready(Ok::<_, Infallible>(Response::new(request.uri().to_string())))
+    });
+    for uri in ["unix://2f736f636b:0/a?b", "a.test:443", "*", "/"] {
+        let response = RetryLayer::default().layer(inner).oneshot(get(uri)).await.unwrap();
+        assert_eq!(response.into_body().collect().await.unwrap().to_bytes(), uri);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn towers_own_timeout_repeats_a_get_but_not_a_post() {
+    let silent = service_fn(|_| std::future::pending::<Result<Response<String>, Infallible>>());
+    let service = RetryLayer::default().layer(Timeout::new(silent, Duration::from_secs(1)));
+    for (method, attempts) in [("GET", 3), ("POST", 1)] {
+        let request = Request::builder().method(method).body(String::new()).unwrap();
+        let error = service.clone().oneshot(request).await.unwrap_err();
+        let outcome = error.downcast_ref::<Error>().unwrap().outcome().unwrap();
+        assert_eq!((kind(outcome), outcome.attempts()), (FailureKind::AttemptTimeout, attempts));
+    }
+}
+
+/// A PUT whose body has `bytes` pieces of one byte.
+fn upload(bytes: usize) -> Request<impl BodyExt<Error = Infallible> + Send> {
+    let frames = (0..bytes).map(|_| Ok(Frame::data(Bytes::from("x"))));
+    Request::put("/").body(StreamBody::new(futures_util::stream::iter(frames))).unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_streamed_upload_outlasts_the_default_deadline_unless_it_stalls() {
+    for (pause, answer_after, expected) in [
+        (20, 0, None),
+        (40, 0, Some(FailureKind::Stalled)),
+        (20, 40, Some(FailureKind::ResponseTimeout)),
+    ] {
+        let inner = service_fn(move |mut request: Request<Payload>| async move {
+            while let Some(frame) = request.body_mut().frame().await {
+                frame?;
+                tokio::time::sleep(Duration::from_secs(pause)).await;
+            }
+            tokio::time::sleep(Duration::from_secs(answer_after)).await;
+            Ok::<_, BoxError>(Response::new(String::new()))
+        });
+        let result =
+            RetryLayer::default().one_shot_bodies(0).layer(inner).oneshot(upload(20)).await;
+        let met = |error: BoxError| kind(error.downcast_ref::<Error>().unwrap().outcome().unwrap());
+        assert_eq!(result.err().map(met), expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_attempt_that_is_over_cannot_use_up_the_body_of_its_retry() {
+    let calls = Arc::new(AtomicU32::new(0));
+    let inner = service_fn(move |request: Request<Payload>| {
+        let (first, body) = (calls.fetch_add(1, Ordering::SeqCst) == 0, request.into_body());
+        async move {
+            if first {
+                // As a connection's task does, which goes on writing after an early response.
+                tokio::spawn(async { body.collect().await.is_ok() });
+                return Ok(Response::builder().status(503).body(Full::default())?);
+            }
+            Ok::<_, BoxError>(Response::new(Full::new(body.collect().await?.to_bytes())))
+        }
+    });
+    let response = RetryLayer::default().one_shot_bodies(0).layer(inner).oneshot(upload(3)).await;
+    assert_eq!(response.unwrap().into_body().collect().await.unwrap().to_bytes(), "xxx");
 }

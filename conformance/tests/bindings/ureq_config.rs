@@ -21,7 +21,7 @@ macro_rules! config {
 }
 
 fn client(config: Config, policy: Policy) -> Client {
-    let transport = UreqTransport::with_resolver(config, resolver).unwrap();
+    let transport = UreqTransport::with_resolver(config, resolver);
     Client::builder().transport(transport).policy(policy).build().unwrap()
 }
 
@@ -187,4 +187,24 @@ fn cancelling_ends_a_blocked_read_or_write() {
         cancel.cancel();
         assert_eq!(failed(call.join().unwrap()), (FailureKind::Cancelled, 1, true));
     }
+}
+
+#[test]
+fn a_timeout_that_passes_between_reads_is_still_a_timeout() {
+    let server = Server::script([Reply::ok("")]).unwrap();
+    let client = client(config!().timeout_global(Some(Duration::from_nanos(1))).build(), policy());
+    let (kind, attempts, _) = failed(client.get(server.url("/")).send());
+    assert!(kind.is_timeout() && attempts == 3, "{kind:?}, {attempts}");
+}
+
+#[test]
+fn a_middlewares_error_keeps_its_cause() {
+    let port = RefusingPort::new().unwrap();
+    let config = config!().middleware(
+        |_: http::Request<ureq::SendBody>, _: ureq::middleware::MiddlewareNext| {
+            Err(ureq::Error::Other("the vault is sealed".into()))
+        },
+    );
+    let error = client(config.build(), policy()).post(port.url("/")).send().unwrap_err();
+    assert!(printed(&error).contains("the vault is sealed"), "{}", printed(&error));
 }

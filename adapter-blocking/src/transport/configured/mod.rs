@@ -12,7 +12,7 @@ use http::header::{ACCEPT, USER_AGENT};
 use http::uri::Scheme;
 use http::{Request, Response};
 use redial_core::failure::{Failure, FailureKind};
-use redial_kit::{BlockingTransport, Error, Exchange, Payload, Resolver, SystemResolver, binding};
+use redial_kit::{BlockingTransport, Exchange, Payload, Resolver, SystemResolver, binding};
 use ureq::Agent;
 use ureq::config::{AutoHeaderValue, Config};
 
@@ -25,7 +25,7 @@ use super::wire::NoLookup;
 /// use redial_blocking::{Client, UreqTransport};
 ///
 /// let config = ureq::Agent::config_builder().https_only(true).user_agent("shop/2").build();
-/// let client = Client::builder().transport(UreqTransport::new(config)?).build()?;
+/// let client = Client::builder().transport(UreqTransport::new(config)).build()?;
 /// # Ok::<(), redial_blocking::Error>(())
 /// ```
 ///
@@ -35,20 +35,21 @@ use super::wire::NoLookup;
 /// neither the configuration nor the process has a rustls provider, ring is used.
 ///
 /// ureq then makes no retry or redirect of its own, so every promise holds, unless a ureq middleware
-/// sends requests by itself. Those are not counted, timed or guarded, and may repeat an effect.
+/// sends requests by itself. Those are not counted, timed or guarded, and may repeat an effect. A
+/// middleware also runs at each hop of a redirect, so a secret that it adds goes there too.
 pub struct UreqTransport(Transport);
 
 impl UreqTransport {
     /// A transport with this configuration, and the system's resolver.
-    pub fn new(config: Config) -> Result<Self, Error> {
+    pub fn new(config: Config) -> Self {
         Self::with_resolver(config, SystemResolver)
     }
 
     /// A transport with this configuration, which looks names up with `resolver`.
-    pub fn with_resolver(config: Config, resolver: impl Resolver) -> Result<Self, Error> {
+    pub fn with_resolver(config: Config, resolver: impl Resolver) -> Self {
         let dialler = dial::Dialler::new(&config, Arc::new(resolver));
         let agent = Agent::with_parts(config, dialler, NoLookup);
-        Ok(Self(Transport { agent, network: Arc::new(binding::direct_network()?) }))
+        Self(Transport { agent, network: Arc::new(binding::direct_network()) })
     }
 }
 
