@@ -1,6 +1,7 @@
 //! redial inside clients that users already have, on real sockets.
 
 mod both;
+mod http2;
 mod reqwest_middleware;
 mod tower_layer;
 mod ureq_config;
