@@ -135,6 +135,16 @@ impl Exchange {
         Ok(due.map(|(at, _)| at).into_iter().chain(next_phase).min())
     }
 
+    /// When to try writing again, although the socket has not asked for it.
+    ///
+    /// A socket takes bytes well before it reports room for them. If the stall timeout itself found
+    /// that room, it would pass for progress, and the timeout would start again.
+    pub(crate) fn next_nudge(&self, now: Time) -> Option<Time> {
+        let state = self.state();
+        let stall = state.limits.stall.filter(|_| state.phase == Phase::Uploading)?;
+        Some(now + (stall / 16).max(Duration::from_millis(1)))
+    }
+
     /// The request's body has been handed over whole.
     pub(crate) fn uploaded(&self) {
         let mut state = self.state();

@@ -116,6 +116,7 @@ impl Run {
                     Ok(due) => next = due.map_or(next, |due| due.min(next)),
                     Err(failure) => return Poll::Ready(Some((at, Err(failure)))),
                 }
+                next = flight.exchange.next_nudge(now).map_or(next, |nudge| nudge.min(next));
             }
             if now >= until {
                 return Poll::Ready(None);
