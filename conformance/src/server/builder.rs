@@ -24,7 +24,12 @@ pub enum Handshake {
     Reset,
     /// Never answers.
     Hang,
+    /// Answers with a fatal TLS alert.
+    Alert,
 }
+
+/// A TLS record that holds a fatal `handshake_failure`.
+const ALERT: &[u8] = &[21, 3, 3, 0, 2, 2, 40];
 
 /// The settings of a [`Server`]. Saying how it replies starts it.
 #[derive(Clone, Debug, Default)]
@@ -101,6 +106,9 @@ impl ServerBuilder {
                 Some(Handshake::Eof) => return wire.fill().and_then(|()| wire.close()),
                 Some(Handshake::Reset) => return wire.fill().and_then(|()| wire.reset()),
                 Some(Handshake::Hang) => return wire.stall(),
+                Some(Handshake::Alert) => {
+                    return wire.fill().and_then(|()| wire.send(ALERT)).and_then(|()| wire.close());
+                }
             }
             let serve = match &tls {
                 Some(config) if wire.accept_tls(Arc::clone(config))? => http2::serve,
