@@ -10,6 +10,7 @@ macro_rules! pages {
 pages! {
     readme "README.md"
     authentication "docs/authentication.md"
+    embedding "docs/embedding.md"
     existing_clients "docs/existing-clients.md"
     migrating "docs/migrating.md"
     network "docs/network.md"

@@ -1,0 +1,273 @@
+//! Scenarios as data: a request, its settings, what each attempt meets, and how it must end.
+//!
+//! Nothing here runs anything. The suite plays the same scenario on virtual time and on sockets.
+
+mod classification;
+mod meet;
+mod promises;
+mod random;
+
+use std::time::Duration;
+
+use http::Method;
+use redial_core::Invalid;
+use redial_core::call::ResponseBody;
+use redial_core::failure::FailureKind;
+use redial_core::protect::Protection;
+use redial_core::redirect::Redirects;
+use redial_core::retry::{Policy, PolicyBuilder, StopReason};
+
+pub(crate) use self::meet::{Answer, BodyFault, Flaw, Meet, Target};
+pub(crate) use self::random::random;
+
+/// The secret that every scenario plants in its URL, its headers, its tokens and each `Location`.
+pub(crate) const CANARY: &str = "c4n4ry-s3cr3t";
+pub(crate) const USER: &str = "user";
+/// The header that carries it. Nothing but the redirect allow-list knows that this one is secret.
+pub(crate) const KEY_HEADER: &str = "x-tenant";
+/// The host that is called, and another that a redirect can name. Only the suite resolves them.
+pub(crate) const HOME: &str = "api.test";
+pub(crate) const ELSEWHERE: &str = "other.test";
+
+/// Every scenario that was written down, with the ending that it must have.
+pub(crate) fn table() -> Vec<Scenario> {
+    [classification::all(), promises::all()].concat()
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Scenario {
+    pub(crate) name: String,
+    pub(crate) method: Method,
+    pub(crate) upload: Upload,
+    pub(crate) response: ResponseBody,
+    pub(crate) safety: Safety,
+    /// With a token that a 401 renews. Otherwise the URL has a user name and password.
+    pub(crate) signed_in: bool,
+    /// What each request meets, in turn. The last repeats.
+    pub(crate) script: Vec<Meet>,
+    pub(crate) redirects: Redirects,
+    pub(crate) protection: Protection,
+    pub(crate) max_body: usize,
+    pub(crate) limit: Option<Limit>,
+    /// A random scenario has none, and answers only to the promises and to the core.
+    pub(crate) expected: Option<Expected>,
+    policy: PolicyBuilder,
+    protocol: Protocol,
+}
+
+/// The request's body.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Upload {
+    None,
+    Bytes,
+    /// A reader, of which the client keeps a copy.
+    Reader,
+    /// A reader, of which it keeps nothing.
+    OneShot,
+    /// More than the system's socket buffers hold.
+    Large,
+}
+
+/// What the caller says about repeating the request.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Safety {
+    ByMethod,
+    Marked(bool),
+    Keyed,
+}
+
+/// The one thing in a scenario that is meant to run out of time. The suite chooses how soon.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Limit {
+    Connect,
+    Response,
+    Stall,
+    Attempt,
+    Deadline,
+    Cancel,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) enum Protocol {
+    Plain,
+    Tls,
+    Http2,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Expected {
+    pub(crate) requests: u32,
+    pub(crate) reason: StopReason,
+    pub(crate) ending: Ending,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Ending {
+    Status(u16),
+    Failure(FailureKind),
+}
+
+impl From<u16> for Ending {
+    fn from(status: u16) -> Self {
+        Self::Status(status)
+    }
+}
+
+impl From<FailureKind> for Ending {
+    fn from(kind: FailureKind) -> Self {
+        Self::Failure(kind)
+    }
+}
+
+/// Writing a scenario.
+impl Scenario {
+    fn new(name: impl Into<String>, method: Method, script: impl Into<Vec<Meet>>) -> Self {
+        let has_body = matches!(method, Method::POST | Method::PUT | Method::PATCH);
+        Self {
+            name: name.into(),
+            method,
+            upload: if has_body { Upload::Bytes } else { Upload::None },
+            response: ResponseBody::Buffered,
+            safety: Safety::ByMethod,
+            signed_in: false,
+            script: script.into(),
+            redirects: Redirects::default(),
+            protection: Protection::default(),
+            max_body: 1 << 20,
+            limit: None,
+            expected: None,
+            policy: Policy::builder().base_delay(Duration::from_millis(20)),
+            protocol: Protocol::Plain,
+        }
+    }
+
+    fn upload(self, upload: Upload) -> Self {
+        Self { upload, ..self }
+    }
+
+    fn streamed(self) -> Self {
+        Self { response: ResponseBody::Streamed, ..self }
+    }
+
+    fn downloaded(self) -> Self {
+        Self { response: ResponseBody::Downloaded, ..self }
+    }
+
+    fn safety(self, safety: Safety) -> Self {
+        Self { safety, ..self }
+    }
+
+    fn signed_in(self) -> Self {
+        Self { signed_in: true, ..self }
+    }
+
+    pub(crate) fn over(self, protocol: Protocol) -> Self {
+        Self { protocol, ..self }
+    }
+
+    fn tuned(self, tune: impl FnOnce(PolicyBuilder) -> PolicyBuilder) -> Self {
+        Self { policy: tune(self.policy), ..self }
+    }
+
+    fn redirects(self, redirects: Redirects) -> Self {
+        Self { redirects, ..self }
+    }
+
+    fn protection(self, protection: Protection) -> Self {
+        Self { protection, ..self }
+    }
+
+    fn max_body(self, max_body: usize) -> Self {
+        Self { max_body, ..self }
+    }
+
+    fn limit(self, limit: impl Into<Option<Limit>>) -> Self {
+        Self { limit: limit.into(), ..self }
+    }
+
+    /// How many requests the call makes, sent or not, why it stops, and with what.
+    fn ends(self, requests: u32, reason: StopReason, ending: impl Into<Ending>) -> Self {
+        Self { expected: Some(Expected { requests, reason, ending: ending.into() }), ..self }
+    }
+
+    fn succeeds(self, requests: u32) -> Self {
+        self.ends(requests, StopReason::Answered, 200)
+    }
+}
+
+/// Reading one.
+impl Scenario {
+    /// The policy, in which the scenario's limit runs out after `span`.
+    pub(crate) fn policy(&self, span: Duration) -> Result<Policy, Invalid> {
+        let policy = self.policy.clone();
+        let limited = match self.limit {
+            Some(Limit::Connect) => policy.connect_timeout(span),
+            Some(Limit::Response) => policy.response_timeout(span),
+            Some(Limit::Stall) => policy.stall_timeout(span),
+            Some(Limit::Attempt) => policy.attempt_timeout(span),
+            Some(Limit::Deadline) => policy.deadline(span),
+            Some(Limit::Cancel) | None => policy,
+        };
+        limited.build()
+    }
+
+    pub(crate) fn cancel_after(&self, span: Duration) -> Option<Duration> {
+        (self.limit == Some(Limit::Cancel)).then_some(span)
+    }
+
+    /// The protocol that was asked for, or a later one if the script needs it.
+    pub(crate) fn protocol(&self) -> Protocol {
+        let later = |one, other| if other > one { other } else { one };
+        self.script.iter().map(Meet::needs).fold(self.protocol, later)
+    }
+
+    /// What the call's requests meet, without end.
+    pub(crate) fn meets(&self) -> impl Iterator<Item = &Meet> {
+        self.script.iter().chain(self.script.last().into_iter().cycle())
+    }
+
+    /// Whether the caller allows the request to take effect twice.
+    pub(crate) fn may_repeat(&self) -> bool {
+        match self.safety {
+            Safety::ByMethod => !matches!(self.method, Method::POST | Method::PATCH),
+            Safety::Marked(idempotent) => idempotent,
+            Safety::Keyed => true,
+        }
+    }
+
+    pub(crate) fn headers(&self) -> Vec<(&'static str, String)> {
+        let key = (self.safety == Safety::Keyed).then(|| ("idempotency-key", "\"order-7\"".into()));
+        [(KEY_HEADER, CANARY.to_owned())].into_iter().chain(key).collect()
+    }
+
+    /// The URL that is called, if the server is on `port`.
+    pub(crate) fn url(&self, port: u16) -> String {
+        self.url_of(HOME, "start", port, !self.signed_in)
+    }
+
+    pub(crate) fn location(&self, target: Target, port: u16) -> String {
+        match target {
+            Target::Path => format!("/next?sig={CANARY}#{CANARY}"),
+            Target::Home => self.url_of(HOME, "back", port, true),
+            Target::Elsewhere => self.url_of(ELSEWHERE, "away", port, true),
+            Target::PlainHttp => format!("http://{HOME}:{port}/plain?sig={CANARY}"),
+            Target::NotHttp => format!("ftp://{USER}:{CANARY}@{HOME}/?{CANARY}"),
+        }
+    }
+
+    fn url_of(&self, host: &str, path: &str, port: u16, with_password: bool) -> String {
+        let scheme = if self.protocol() == Protocol::Plain { "http" } else { "https" };
+        let userinfo = if with_password { format!("{USER}:{CANARY}@") } else { String::new() };
+        format!("{scheme}://{userinfo}{host}:{port}/{path}?sig={CANARY}&{CANARY}#{CANARY}")
+    }
+}
+
+impl Upload {
+    pub(crate) fn bytes(self) -> Vec<u8> {
+        match self {
+            Self::None => Vec::new(),
+            Self::Large => vec![0; 32 << 20],
+            _ => (0..2000).map(|at| (at % 241) as u8).collect(),
+        }
+    }
+}

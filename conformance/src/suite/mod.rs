@@ -1,0 +1,217 @@
+//! The conformance suite: one table of scenarios, for the bare core and for any adapter on the kit.
+//!
+//! The core plays each scenario on virtual time. An adapter plays it on loopback sockets, and passes
+//! if what the fault server saw keeps every promise, and if it made the same requests, set the same
+//! waits and stopped for the same reason as the core did. Nothing but loopback is reached, and the
+//! system's resolver is never asked.
+//!
+//! ```
+//! use redial_conformance::suite::Suite;
+//!
+//! let report = Suite::new().matching("NXDOMAIN").run_core();
+//! assert!(report.is_ok(), "{report}");
+//! assert_eq!(report.passed(), 2);
+//! ```
+
+mod client;
+mod judge;
+mod report;
+mod run;
+mod simulated;
+mod stage;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+use std::{fmt, thread};
+
+use redial_kit::{BlockingAdapter, BoxFuture, Runtime};
+
+use self::client::{Adapter, OnRuntime, OnThread};
+pub use self::report::Report;
+use self::report::Verdict;
+use self::run::Setting;
+use crate::scenario::{self, Meet, Protocol, Scenario};
+
+/// Scenarios mostly wait, so many more run at once than there are cores.
+const WORKERS: usize = 12;
+
+/// How soon a scenario's time limit runs out. A busy machine can make the wrong attempt miss a short
+/// one, so a failure is tried again with the next. A real fault fails with them all.
+const SPANS: [Duration; 3] =
+    [Duration::from_millis(500), Duration::from_secs(2), Duration::from_secs(6)];
+
+/// A set of scenarios, and what an adapter declares about itself.
+#[derive(Clone)]
+#[must_use]
+pub struct Suite {
+    scenarios: Vec<Scenario>,
+    seed: u64,
+    declared: Vec<Difference>,
+}
+
+/// A way in which an adapter is permitted to differ, if it [declares](Suite::declare) it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Difference {
+    /// It speaks only HTTP/1.1, where the server resets the connection in place of a stream.
+    NoHttp2,
+    /// It reads nothing while it uploads, so a server that answers early and hangs up is seen to
+    /// reset the connection.
+    LosesEarlyReply,
+}
+
+impl Suite {
+    /// The table: every row of the classification, and scenarios for each promise.
+    pub fn new() -> Self {
+        Self::of(scenario::table())
+    }
+
+    /// One random request, policy and script for each of these seeds.
+    pub fn random(seeds: impl IntoIterator<Item = u64>) -> Self {
+        Self::of(seeds.into_iter().map(scenario::random).collect())
+    }
+
+    fn of(scenarios: Vec<Scenario>) -> Self {
+        Self { scenarios, seed: 0, declared: Vec::new() }
+    }
+
+    /// Keeps only the scenarios whose names contain `text`. A run with none left fails.
+    pub fn matching(mut self, text: &str) -> Self {
+        self.scenarios.retain(|scenario| scenario.name.contains(text));
+        self
+    }
+
+    /// The seed of the jitter, which the core and the adapter share. The default is 0.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// Declares a difference. The scenarios that it touches still run: the adapter must do what the
+    /// core does in the world that the difference describes, and the report lists each.
+    pub fn declare(mut self, difference: Difference) -> Self {
+        self.declared.push(difference);
+        self
+    }
+
+    /// Runs the bare core on virtual time.
+    pub fn run_core(&self) -> Report {
+        let verdict = |scenario| {
+            let setting = Setting { scenario, seed: self.seed, span: SPANS[0] };
+            match simulated::play(setting).map(|run| judge::faults(setting, &run, &run)) {
+                Ok(faults) if faults.is_empty() => Verdict::Passed,
+                Ok(faults) => Verdict::Failed(faults),
+                Err(error) => Verdict::Failed(vec![error.to_string()]),
+            }
+        };
+        Report::new(self.scenarios.iter().map(|it| (it.name.clone(), verdict(it))).collect())
+    }
+
+    /// Runs the blocking client over the adapter `A`.
+    pub fn run_blocking<A: BlockingAdapter>(&self) -> Report {
+        self.run(Arc::new(OnThread::<A>::new()))
+    }
+
+    /// Runs the async client on the runtime `R`. `block_on` runs a future to its end on that runtime,
+    /// and is called from several threads at once.
+    pub fn run_async<R: Runtime>(
+        &self,
+        block_on: impl Fn(BoxFuture<'static, ()>) + Send + Sync + 'static,
+    ) -> Report {
+        self.run(Arc::new(OnRuntime::<R>::new(block_on)))
+    }
+
+    fn run(&self, adapter: Arc<dyn Adapter>) -> Report {
+        let next = AtomicUsize::new(0);
+        let work = || {
+            let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            let taken = turns.map_while(|at| Some((at, self.scenarios.get(at)?)));
+            taken.map(|(at, scenario)| (at, self.verdict(&adapter, scenario))).collect::<Vec<_>>()
+        };
+        let unfinished = || Verdict::Failed(vec!["the suite panicked".into()]);
+        let mut verdicts: Vec<_> =
+            self.scenarios.iter().map(|scenario| (scenario.name.clone(), unfinished())).collect();
+        thread::scope(|scope| {
+            let workers: Vec<_> = (0..WORKERS).map(|_| scope.spawn(work)).collect();
+            for (at, verdict) in workers.into_iter().flat_map(|it| it.join().unwrap_or_default()) {
+                verdicts[at].1 = verdict;
+            }
+        });
+        Report::new(verdicts)
+    }
+
+    fn verdict(&self, adapter: &Arc<dyn Adapter>, scenario: &Scenario) -> Verdict {
+        let spans = if scenario.limit.is_some() { &SPANS[..] } else { &SPANS[..1] };
+        let mut faults = Vec::new();
+        for &span in spans {
+            match self.try_once(adapter, Setting { scenario, seed: self.seed, span }) {
+                Ok(Verdict::Failed(found)) => faults = found,
+                Ok(verdict) => return verdict,
+                Err(error) => return Verdict::Failed(vec![error.to_string()]),
+            }
+        }
+        Verdict::Failed(faults)
+    }
+
+    fn try_once(&self, adapter: &Arc<dyn Adapter>, setting: Setting<'_>) -> run::Result<Verdict> {
+        let real = stage::play(adapter, setting)?;
+        let faults = judge::faults(setting, &real, &simulated::play(setting)?);
+        if faults.is_empty() {
+            return Ok(Verdict::Passed);
+        }
+        for &difference in &self.declared {
+            let Some(scenario) = difference.rewrite(setting.scenario) else { continue };
+            let setting = Setting { scenario: &scenario, ..setting };
+            if judge::faults(setting, &real, &simulated::play(setting)?).is_empty() {
+                return Ok(Verdict::Differed(difference));
+            }
+        }
+        Ok(Verdict::Failed(faults))
+    }
+}
+
+impl Difference {
+    /// The scenario as an adapter with this difference lives it, if that is not as it was written.
+    fn rewrite(self, scenario: &Scenario) -> Option<Scenario> {
+        let mut rewritten = match self {
+            Self::NoHttp2 if scenario.protocol() == Protocol::Http2 => {
+                scenario.clone().over(Protocol::Tls)
+            }
+            Self::LosesEarlyReply if scenario.script.contains(&Meet::EarlyRefusal) => {
+                scenario.clone()
+            }
+            _ => return None,
+        };
+        for meet in &mut rewritten.script {
+            if meet.needs() == Protocol::Http2 || *meet == Meet::EarlyRefusal {
+                (*meet, rewritten.expected) = (Meet::Reset, None);
+            }
+        }
+        Some(rewritten)
+    }
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NoHttp2 => "no HTTP/2",
+            Self::LosesEarlyReply => "loses an early reply",
+        })
+    }
+}
+
+impl Default for Suite {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Suite {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Suite")
+            .field("scenarios", &self.scenarios.len())
+            .field("seed", &self.seed)
+            .field("declared", &self.declared)
+            .finish()
+    }
+}

@@ -1,0 +1,71 @@
+//! Plays a scenario on the bare core, on virtual time.
+
+use redial_core::auth::Credentials;
+use redial_core::call::{Options, RequestBody};
+use redial_core::sim::{Request, Sent, Simulator, World};
+
+use super::run::{Arrival, Result, Run, Setting, Transcript};
+use crate::scenario::{CANARY, Protocol, Safety, Scenario, USER, Upload};
+
+/// Nothing listens here, and nothing connects.
+const PORT: u16 = 8443;
+
+pub(super) fn play(Setting { scenario, seed, span }: Setting<'_>) -> Result<Run> {
+    let transcript = Transcript::default();
+    // A driver turns a URL's userinfo into credentials before the core sees the request.
+    let url = scenario.url(PORT).replace(&format!("{USER}:{CANARY}@"), "");
+    let password = Credentials::basic(&url, USER, CANARY)?;
+    let options = Options::builder()
+        .policy(scenario.policy(span)?)
+        .redirects(scenario.redirects.clone())
+        .max_body(scenario.max_body)
+        .credentials((!scenario.signed_in).then_some(password))
+        .observer(transcript.clone())
+        .build()?;
+    let request = request(scenario).url(&url);
+    let request = scenario.cancel_after(span).into_iter().fold(request, Request::cancel_after);
+    let locate = |target| scenario.location(target, PORT);
+    let world = World::new(scenario.script.iter().map(|meet| meet.simulated(locate))).seed(seed);
+    let trace =
+        Simulator::new(options).protection(scenario.protection.clone()).run(&request, &world)?;
+
+    transcript.show(&trace);
+    let met = trace.sent().iter().zip(scenario.meets());
+    let arrivals = met.filter(|(_, meet)| meet.reaches_server()).map(|(sent, _)| sent);
+    let arrival = |sent: &Sent| Arrival {
+        at: sent.began().since(trace.began()),
+        method: sent.method().clone(),
+        host: sent.uri().host().unwrap_or_default().into(),
+        target: sent.uri().path_and_query().map(ToString::to_string).unwrap_or_default(),
+        headers: sent.headers().clone(),
+        has_body: sent.has_body(),
+        http2: scenario.protocol() == Protocol::Http2,
+    };
+    Ok(Run {
+        arrivals: arrivals.map(arrival).collect(),
+        outcome: trace.outcome().clone(),
+        body: trace.body().unwrap_or_default().into(),
+        elapsed: trace.elapsed(),
+        printed: transcript.close(trace.outcome()),
+        faults: Vec::new(),
+    })
+}
+
+fn request(scenario: &Scenario) -> Request {
+    let mut request = Request::new(scenario.method.clone()).response(scenario.response);
+    for (name, value) in scenario.headers() {
+        request = request.header(name, value);
+    }
+    if let Safety::Marked(idempotent) = scenario.safety {
+        request = request.idempotent(idempotent);
+    }
+    if scenario.signed_in {
+        request = request.signed_in();
+    }
+    match scenario.upload {
+        Upload::None => request,
+        Upload::Bytes | Upload::Large => request.body(RequestBody::InMemory),
+        Upload::Reader => request.body(RequestBody::Reopenable),
+        Upload::OneShot => request.body(RequestBody::OneShot),
+    }
+}
