@@ -12,19 +12,20 @@ pub use redial_core::call::{
     Engine, Event, EventKind, Observer, Outcome, Purpose, Record, WaitReason,
 };
 pub use redial_core::failure::{Delivery, Failure, FailureKind};
+pub use redial_core::origin::{MAX_URL_BYTES, Origin};
 pub use redial_core::protect::{
     Breaker, Budget, Circuit, Hedge, Limiter, LimiterContext, OpenCircuit, Pause, Protection,
     RateLimit, Snapshot, Transition,
 };
 pub use redial_core::proxy::{Bypass, Proxies, Proxy};
 pub use redial_core::redact::{self, Redactor, Secret};
-pub use redial_core::redirect::{Redirects, RefusalReason};
+pub use redial_core::redirect::{RedirectContext, Redirects, Refusal, RefusalReason};
 pub use redial_core::retry::hint::VendorHint;
 pub use redial_core::retry::{
     Backoff, BackoffContext, Jitter, KeyedConflict, Mark, Marked, Observation, OperationError,
     Policy, PolicyBuilder, RetryError, StopReason, Trial, Verdict,
 };
-pub use redial_core::transfer::conditional::Validators;
+pub use redial_core::transfer::Validators;
 pub use redial_core::{self, Invalid};
 
 #[cfg(feature = "redis")]

@@ -5,7 +5,7 @@ use std::fmt;
 use bytes::Bytes;
 use http::{HeaderMap, Method, StatusCode, Uri};
 use redial_core::call::{Options, Outcome};
-use redial_core::transfer::conditional::{Freshness, Validators};
+use redial_core::transfer::{Freshness, Validators};
 
 use crate::{Error, ErrorKind};
 

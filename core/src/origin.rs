@@ -10,7 +10,7 @@ use url::{Host, Position, Url};
 use crate::Invalid;
 
 /// The longest URL that is sent or followed, in bytes.
-pub const MAX_URL_LEN: usize = 32 * 1024;
+pub const MAX_URL_BYTES: usize = 32 * 1024;
 
 /// An HTTP or HTTPS origin. Names compare without case, addresses by value, and a default port
 /// equals no port.
@@ -135,8 +135,8 @@ pub fn wire_uri(url: &Url) -> Result<Uri, Invalid> {
 }
 
 fn within_limit(url: &str) -> Result<(), Invalid> {
-    if url.len() > MAX_URL_LEN {
-        return Err(Invalid::new("URL", format!("it is over the limit of {MAX_URL_LEN} bytes")));
+    if url.len() > MAX_URL_BYTES {
+        return Err(Invalid::new("URL", format!("it is over the limit of {MAX_URL_BYTES} bytes")));
     }
     Ok(())
 }
@@ -197,7 +197,7 @@ mod tests {
 
     #[test]
     fn an_overlong_url_is_refused_with_the_limit() {
-        let error = parse_url(&format!("http://a.test/{}", "x".repeat(MAX_URL_LEN)), None);
+        let error = parse_url(&format!("http://a.test/{}", "x".repeat(MAX_URL_BYTES)), None);
         assert!(error.unwrap_err().reason().contains("32768"));
     }
 }

@@ -113,6 +113,11 @@ pub struct Redactor {
 }
 
 impl Redactor {
+    /// Hides userinfo, query values and fragments, and knows no further secret.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
     /// Hides this text wherever it appears, in either ASCII case, and also when it is
     /// percent-encoded or escaped by `Debug`. An empty secret hides nothing.
     #[must_use]

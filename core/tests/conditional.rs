@@ -2,7 +2,7 @@
 
 use http::{HeaderMap, HeaderValue, StatusCode};
 use proptest::prelude::*;
-use redial_core::transfer::conditional::{Freshness, MAX_VALIDATOR_LEN, Validators};
+use redial_core::transfer::{Freshness, Validators};
 
 const DATE: &str = "Wed, 21 Oct 2026 07:28:00 GMT";
 
@@ -24,8 +24,8 @@ fn applying_replaces_both_conditions() {
 
 #[test]
 fn a_bad_stored_validator_is_an_error_that_names_it() {
-    assert!(Validators::new(Some(&"x".repeat(MAX_VALIDATOR_LEN)), None).is_ok());
-    for bad in ["a\r\nb: c", "\x7f", "*", &"x".repeat(MAX_VALIDATOR_LEN + 1)] {
+    assert!(Validators::new(Some(&"x".repeat(1024)), None).is_ok());
+    for bad in ["a\r\nb: c", "\x7f", "*", &"x".repeat(1024 + 1)] {
         assert_eq!(Validators::new(Some(bad), None).unwrap_err().name(), "ETag");
         assert_eq!(Validators::new(None, Some(bad)).unwrap_err().name(), "Last-Modified");
     }
@@ -33,7 +33,7 @@ fn a_bad_stored_validator_is_an_error_that_names_it() {
 
 #[test]
 fn an_unusable_received_validator_is_left_out() {
-    for bad in [&b"*"[..], b"", b"\xff", &[b'x'; MAX_VALIDATOR_LEN + 1]] {
+    for bad in [&b"*"[..], b"", b"\xff", &[b'x'; 1024 + 1]] {
         let response = headers(&[("etag", bad), ("last-modified", DATE.as_bytes())]);
         assert_eq!(Validators::from_headers(&response), validators("", DATE));
     }

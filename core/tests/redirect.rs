@@ -3,7 +3,7 @@
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
 use proptest::prelude::*;
-use redial_core::origin::{MAX_URL_LEN, Origin};
+use redial_core::origin::{MAX_URL_BYTES, Origin};
 use redial_core::redirect::{Judgement, Redirects, RefusalReason, Trail};
 
 struct Walk {
@@ -159,7 +159,7 @@ fn a_missing_location_is_delivered_and_an_unusable_one_refused() {
     assert!(matches!(walk.judge(302, &[b"/a", b"/a"]), Judgement::Follow(_)));
     assert!(matches!(walk.judge(302, &[b"/a", b"/b"]), Judgement::Refuse(_)));
     assert_eq!(walk.meet(302, ""), "deliver");
-    for location in ["ftp://a.test/", "http://", "//a.test:99999", &"x".repeat(MAX_URL_LEN)] {
+    for location in ["ftp://a.test/", "http://", "//a.test:99999", &"x".repeat(MAX_URL_BYTES)] {
         assert_eq!(walk.meet(302, location), "bad_location");
     }
 }

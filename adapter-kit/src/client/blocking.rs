@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use redial_core::failure::Failure;
 use redial_core::retry::{Mark, OperationError, RetryError};
-use redial_core::transfer::conditional::Validators;
+use redial_core::transfer::Validators;
 
 use super::mode::InPlace;
 use super::{Blocking, Client, ClientBuilder, Next, Operation, RequestBuilder};

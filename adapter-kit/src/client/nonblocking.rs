@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use redial_core::failure::Failure;
 use redial_core::retry::{Mark, OperationError, RetryError};
-use redial_core::transfer::conditional::Validators;
+use redial_core::transfer::Validators;
 
 use super::{Async, Client, ClientBuilder, Next, Operation, RequestBuilder};
 use crate::retry::{by_error, by_judge};

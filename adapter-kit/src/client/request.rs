@@ -11,8 +11,7 @@ use redial_core::call::{OptionsBuilder, ResponseBody};
 use redial_core::redact::Secret;
 use redial_core::redirect::Redirects;
 use redial_core::retry::{IDEMPOTENCY_KEY, Policy, PolicyBuilder};
-use redial_core::transfer::Cap;
-use redial_core::transfer::conditional::Validators;
+use redial_core::transfer::{Cap, Validators};
 
 use super::draft::{Draft, Overrides};
 use super::{Client, Mode, Shared, headers};

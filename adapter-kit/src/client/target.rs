@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use http::Uri;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use redial_core::origin::{MAX_URL_LEN, parse_url, wire_uri};
+use redial_core::origin::{MAX_URL_BYTES, parse_url, wire_uri};
 use redial_core::{Invalid, redact};
 use url::Url;
 
@@ -82,7 +82,7 @@ pub(super) fn parse_base(text: &str) -> Result<Url, Invalid> {
 fn is_ready(uri: &Uri) -> bool {
     let rest = uri.path_and_query().map_or("", |rest| rest.as_str());
     let plain = |host: &str| {
-        !host.contains('@') && host.len() + rest.len() + "https://".len() <= MAX_URL_LEN
+        !host.contains('@') && host.len() + rest.len() + "https://".len() <= MAX_URL_BYTES
     };
     uri.scheme().is_some()
         && rest.is_ascii()
@@ -172,7 +172,7 @@ fn fill_segment<'a>(
 
 /// Refuses an overlong text with the parser's own error, before more work goes into it.
 fn within_limit(text: &str) -> Result<(), Invalid> {
-    if text.len() > MAX_URL_LEN { parse_url(text, None).map(drop) } else { Ok(()) }
+    if text.len() > MAX_URL_BYTES { parse_url(text, None).map(drop) } else { Ok(()) }
 }
 
 /// Splits around the first `{name}`. Braces around anything else are ordinary text.

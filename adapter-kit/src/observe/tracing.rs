@@ -32,12 +32,18 @@ pub enum Level {
 pub struct Tracing {
     retries: Level,
     giving_up: Level,
-    warnings: Level,
+    slow_responses: Level,
+    circuit_changes: Level,
 }
 
 impl Default for Tracing {
     fn default() -> Self {
-        Self { retries: Level::Debug, giving_up: Level::Warn, warnings: Level::Warn }
+        Self {
+            retries: Level::Debug,
+            giving_up: Level::Warn,
+            slow_responses: Level::Warn,
+            circuit_changes: Level::Warn,
+        }
     }
 }
 
@@ -57,9 +63,14 @@ impl Tracing {
         Self { giving_up: level, ..self }
     }
 
-    /// The level for slow responses and for a circuit that changes state. The default is warn.
-    pub fn warnings(self, level: Level) -> Self {
-        Self { warnings: level, ..self }
+    /// The level for a response that is slow to arrive. The default is warn.
+    pub fn slow_responses(self, level: Level) -> Self {
+        Self { slow_responses: level, ..self }
+    }
+
+    /// The level for a circuit that changes state. The default is warn.
+    pub fn circuit_changes(self, level: Level) -> Self {
+        Self { circuit_changes: level, ..self }
     }
 }
 
@@ -67,7 +78,8 @@ impl Observer for Tracing {
     fn on_event(&self, event: &Event<'_>) {
         let level = match event.kind() {
             EventKind::GaveUp(_) => self.giving_up,
-            EventKind::SlowResponse(_) | EventKind::Circuit(_) => self.warnings,
+            EventKind::SlowResponse(_) => self.slow_responses,
+            EventKind::Circuit(_) => self.circuit_changes,
             EventKind::Wait(_) | EventKind::Redirect => self.retries,
             EventKind::AttemptEnded(record)
                 if error_type(&record.status(), record.failure()).is_some() =>

@@ -7,7 +7,7 @@ use crate::Invalid;
 use crate::invalid::require;
 
 /// The longest validator that is kept or sent, in bytes.
-pub const MAX_VALIDATOR_LEN: usize = 1024;
+const MAX_VALIDATOR_LEN: usize = 1024;
 
 /// The `ETag` and `Last-Modified` of a copy that the caller holds.
 ///
@@ -15,7 +15,7 @@ pub const MAX_VALIDATOR_LEN: usize = 1024;
 ///
 /// ```
 /// use http::{HeaderMap, StatusCode};
-/// use redial_core::transfer::conditional::{Freshness, Validators};
+/// use redial_core::transfer::{Freshness, Validators};
 ///
 /// let stored = Validators::new(Some(r#""v1""#), None)?;
 /// let mut request = HeaderMap::new();
@@ -48,7 +48,7 @@ impl Validators {
     /// Restores validators that were stored as text. White space around each is dropped, and an
     /// empty one counts as absent.
     ///
-    /// It is an error if one is over [`MAX_VALIDATOR_LEN`] or holds a control character, or if the
+    /// It is an error if one is over 1,024 bytes or holds a control character, or if the
     /// tag is `*`, which would match every version.
     pub fn new(etag: Option<&str>, last_modified: Option<&str>) -> Result<Self, Invalid> {
         Ok(Self {

@@ -56,6 +56,19 @@ fn retries_log_at_debug_and_giving_up_at_warn_unless_set_otherwise() {
 }
 
 #[test]
+fn slow_responses_and_circuit_changes_have_levels_of_their_own() {
+    let server = serve([Reply::status(503).delay(Duration::from_millis(5))]);
+    let quiet = Tracing::new().retries(Level::Off).giving_up(Level::Off);
+    let set = quiet.slow_responses(Level::Info).circuit_changes(Level::Error);
+    for (tracing, expected) in [(quiet, ["WARN", "WARN"]), (set, ["INFO", "ERROR"])] {
+        let breaker = Protection::new().breaker(Breaker::new().consecutive_failures(1));
+        let client = builder().protection(breaker).slow_after(Duration::ZERO).tracing(tracing);
+        let client = client.build().unwrap();
+        assert_eq!(levels(&record(|| drop(client.get_bytes(server.url("/")).wait()))), expected);
+    }
+}
+
+#[test]
 fn lines_and_their_span_have_opentelemetrys_fields() {
     let server = serve([Reply::status(503)]);
     let recording = put_user(builder(), &server);
