@@ -76,7 +76,11 @@ impl Draft {
     fn create(path: &Path) -> io::Result<Self> {
         // A link is written through, as by any other program, rather than replaced.
         let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-        let existing = fs::metadata(&target).ok();
+        // A name that is too long, say, must not be found out only when the body has arrived.
+        let existing = match fs::metadata(&target) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            existing => Some(existing?),
+        };
         let names_folder = path.to_string_lossy().ends_with(std::path::is_separator);
         if names_folder || existing.as_ref().is_some_and(|existing| !existing.is_file()) {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file"));

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use http::header::{
     ACCEPT_RANGES, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, DATE, ETAG, IF_RANGE,
-    LAST_MODIFIED, RANGE,
+    LAST_MODIFIED, RANGE, TRANSFER_ENCODING,
 };
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
@@ -93,6 +93,14 @@ impl Resume {
                     self.is_whole() && range.and_then(ContentRange::total) == Some(self.offset);
                 if complete { Continuation::Complete } else { Continuation::Mismatch }
             }
+            // The request was good without its `Range` and `If-Range`, so these refuse only those.
+            StatusCode::BAD_REQUEST
+            | StatusCode::PRECONDITION_FAILED
+            | StatusCode::NOT_IMPLEMENTED
+                if self.asking =>
+            {
+                Continuation::Mismatch
+            }
             _ if !status.is_success() => Continuation::Other,
             _ if self.is_committed() => Continuation::Mismatch,
             // A 204 is no new version of a body that was being downloaded.
@@ -110,8 +118,10 @@ impl Resume {
                     && (self.asking || !request.headers.contains_key(RANGE));
                 self.validator = strong_validator(headers, now).filter(|_| whole_get);
                 (self.restarted, self.started) = (self.started, true);
-                // An encoded body's declared length says nothing about its decoded bytes.
-                let length = length.filter(|_| is_identity(headers));
+                // An encoded body's declared length says nothing about its decoded bytes, and
+                // chunks overrule one (RFC 9112, 6.3).
+                let length = length
+                    .filter(|_| is_identity(headers) && !headers.contains_key(TRANSFER_ENCODING));
                 (self.offset, self.end, self.total) = (0, length, length);
                 Continuation::Proceed
             }

@@ -45,6 +45,10 @@ fn a_download_that_cannot_be_resumed_starts_again() {
         (vec![Reply::ok(old).close_after(600_000)], new.clone()),
         (vec![cut.clone()], new.clone()),
         (vec![cut.clone()], Vec::new()),
+        (vec![cut.clone(), Reply::status(400)], new.clone()),
+        (vec![cut.clone(), Reply::status(412)], new.clone()),
+        (vec![cut.clone(), Reply::status(416)], new.clone()),
+        (vec![cut.clone(), Reply::status(501)], new.clone()),
         (vec![cut, wrong], new),
     ] {
         replies.push(Reply::resource(new.clone(), "\"w\""));
@@ -52,6 +56,17 @@ fn a_download_that_cannot_be_resumed_starts_again() {
         let (response, file) = replace(client().get(server.url("/")));
         assert_eq!(response.unwrap().headers()["etag"], "\"w\"");
         assert!(file == new);
+    }
+}
+
+#[test]
+fn chunks_overrule_a_declared_length() {
+    for length in [2, 9] {
+        let head =
+            format!("HTTP/1.1 200 OK\r\ncontent-length: {length}\r\ntransfer-encoding: chunked");
+        let server = serve([Reply::raw(format!("{head}\r\n\r\n5\r\nwhole\r\n0\r\n\r\n"))]);
+        let (response, file) = replace(client().get(server.url("/")));
+        assert_eq!((*response.unwrap().body(), &file[..]), (5, &b"whole"[..]));
     }
 }
 
@@ -80,7 +95,7 @@ fn a_failed_download_keeps_the_file_that_was_there() {
 #[test]
 fn a_path_that_cannot_be_written_fails_before_anything_is_sent() {
     let (server, folder) = (healthy(), tempfile::tempdir().unwrap());
-    for name in ["", "new/", "missing/file"] {
+    for name in ["", "new/", "missing/file", &"x".repeat(300)] {
         let path = folder.path().join(name);
         let error = client().download(server.url("/"), &path).wait().unwrap_err();
         assert_says(&error, ErrorKind::File, &format!("cannot write {}", path.display()));
