@@ -35,7 +35,7 @@ pub struct Error(Arc<Inner>);
 pub enum ErrorKind {
     /// A setting, URL, header or body was refused before anything was sent.
     Invalid,
-    /// There was no whole response. [`Error::failure`] says why.
+    /// There was no whole response, and no error status. [`Error::failure`] says why.
     Failed,
     /// The server answered 401 or 403.
     Auth,

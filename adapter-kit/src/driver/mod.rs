@@ -140,9 +140,8 @@ impl Run {
                 self.call.on_end(read.id(), self.now);
             }
             Err(failure) => {
-                // An error page that is over the cap must not hide its status and headers.
-                let is_wanted = failure.kind() == FailureKind::BodyTooLarge
-                    && incoming.head.status().as_u16() >= 400;
+                // An error page that cannot be read must not hide its status and headers.
+                let is_wanted = incoming.head.status().as_u16() >= 400;
                 incoming.hang_up();
                 self.discarded = self.current.take().filter(|_| is_wanted).map(Box::new);
                 self.call.on_failure(read.id(), failure, self.now);
@@ -209,8 +208,10 @@ impl Run {
 
     /// The buffered response that an outcome names, or the error that it amounts to.
     pub(crate) fn conclude(&mut self, outcome: Outcome) -> Result<Response, Error> {
-        let over_cap = outcome.failure().is_some_and(|it| it.kind() == FailureKind::BodyTooLarge);
-        let is_named = |incoming: &Incoming| over_cap || Some(incoming.id) == outcome.response();
+        let broken = broken_response(&outcome);
+        let is_named = |incoming: &Incoming| {
+            Some(incoming.id) == outcome.response() || Some(incoming.id.number()) == broken
+        };
         let incoming = self
             .current
             .take()
@@ -219,7 +220,9 @@ impl Run {
         let ending = self.ending(outcome);
         match incoming {
             Some(incoming)
-                if incoming.is_whole() && !over_cap && ending.outcome.refusal().is_none() =>
+                if incoming.is_whole()
+                    && broken.is_none()
+                    && ending.outcome.refusal().is_none() =>
             {
                 Ok(Response { inner: incoming.into_response(), ending })
             }
@@ -251,4 +254,12 @@ impl Run {
     pub(crate) fn host(&self) -> &'static Host {
         self.client.host
     }
+}
+
+/// The number of the request whose body ended the call by failing. The caller's own cancellation or
+/// deadline is no fault of a response.
+fn broken_response(outcome: &Outcome) -> Option<u32> {
+    let (kind, last) = (outcome.failure()?.kind(), outcome.history().next_back()?);
+    let is_callers = matches!(kind, FailureKind::Cancelled | FailureKind::Deadline);
+    (!is_callers && last.failure()?.kind() == kind).then(|| last.number())
 }

@@ -164,9 +164,11 @@ impl fmt::Display for Outcome {
             Ending::Result => f.write_str("failed")?,
         }
         // Running out of time must not hide what the server was really saying.
+        let last = self.history().next_back().filter(|last| last.failure().is_some());
+        let status = self.status().or(last.and_then(Record::status));
         let is_other = |record: &&Record| {
             record.failure().map(Failure::kind) != self.failure().map(Failure::kind)
-                || record.status() != self.status()
+                || record.status() != status
         };
         if let Some(other) =
             self.history().rev().filter(|record| record.wait().is_some()).find(is_other)

@@ -48,6 +48,24 @@ fn an_error_page_over_the_cap_does_not_hide_its_status() {
 }
 
 #[test]
+fn an_error_page_that_is_cut_or_undecodable_does_not_hide_its_status() {
+    let page =
+        |status| Reply::status(status).header("x-why", "expired").body("a page of plain text");
+    for (reply, kind, failure) in [
+        (page(401).close_after(3), ErrorKind::Auth, FailureKind::BodyCut),
+        (page(429).close_after(3), ErrorKind::RateLimited, FailureKind::BodyCut),
+        (page(404).header("content-encoding", "gzip"), ErrorKind::Status, FailureKind::Malformed),
+    ] {
+        let error = fetch(reply).unwrap_err();
+        assert_eq!((error.kind(), failure_kind(&error)), (kind, failure), "{error}");
+        assert_eq!(error.headers().unwrap()["x-why"], "expired");
+        assert!(!error.to_string().contains("earlier: 401"), "{error}");
+    }
+    let server = serve([page(503).close_after(3), page(503).close_after(3), Reply::close()]);
+    assert_eq!(client().get_bytes(server.url("/")).wait().unwrap_err().status(), None);
+}
+
+#[test]
 fn the_cap_passes_its_own_size_and_not_a_byte_more() {
     let framings: [fn(Vec<u8>) -> Reply; 3] =
         [Reply::ok, |body| Reply::ok(body).chunked(), |body| gzipped(gzip(&body))];
