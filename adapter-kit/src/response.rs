@@ -106,7 +106,9 @@ impl Response {
     #[cfg(feature = "json")]
     pub fn json<T: serde::de::DeserializeOwned>(&self) -> Result<T, Error> {
         self.check(self.body())?;
-        let body: &[u8] = if self.body().is_empty() { b"null" } else { self.body() };
+        // Some servers put a byte order mark first, which RFC 8259 lets a reader skip.
+        let body = self.body().strip_prefix("\u{feff}".as_bytes()).unwrap_or(self.body());
+        let body = if body.is_empty() { b"null" } else { body };
         serde_json::from_slice(body).map_err(|error| {
             // serde quotes a string that it did not expect, and that may be a token.
             let mut why = error.to_string();

@@ -21,8 +21,11 @@ pub(super) struct Gunzip {
 impl Gunzip {
     /// A decoder, if the response is encoded with gzip and nothing else. Part of one cannot be decoded.
     pub(super) fn for_response<B>(response: &Response<B>) -> Option<Box<Self>> {
-        let mut encodings = response.headers().get_all(CONTENT_ENCODING).iter();
-        let encoding = encodings.next()?.as_bytes().trim_ascii();
+        let lines = response.headers().get_all(CONTENT_ENCODING).iter();
+        let mut encodings = lines
+            .flat_map(|line| line.as_bytes().split(|byte| *byte == b',').map(<[u8]>::trim_ascii))
+            .filter(|name| !name.is_empty() && !name.eq_ignore_ascii_case(b"identity"));
+        let encoding = encodings.next()?;
         let gzip =
             encoding.eq_ignore_ascii_case(b"gzip") || encoding.eq_ignore_ascii_case(b"x-gzip");
         let unframed = response.version() < Version::HTTP_2

@@ -13,6 +13,7 @@ fn text_and_json_say_why_they_cannot_be_read() {
     assert_eq!(ok("é".as_bytes()).text().unwrap(), "é");
     assert_says(&ok(b"\xe9").text().unwrap_err(), ErrorKind::Decode, "not UTF-8");
     assert_eq!(ok(b"[1, 2]").json::<Vec<u8>>().unwrap(), [1, 2]);
+    assert_eq!(ok("\u{feff}[1]".as_bytes()).json::<Vec<u8>>().unwrap(), [1]);
     assert_says(&ok(b"[1,").json::<Vec<u8>>().unwrap_err(), ErrorKind::Decode, "line 1 column 3");
     assert_eq!(fetch(Reply::status(204)).unwrap().json::<Option<u8>>().unwrap(), None);
     let missing = serve([Reply::status(404).body("1")]);
@@ -113,6 +114,23 @@ fn gzip_is_decoded_across_members_and_pieces() {
                 .iter()
                 .all(|name| !response.headers().contains_key(*name))
         );
+    }
+}
+
+#[test]
+fn a_body_is_decoded_if_gzip_is_its_only_real_encoding() {
+    let packed = gzip(b"plain");
+    for (lines, decoded) in [
+        (&["X-GZIP"][..], true),
+        (&["identity, gzip"], true),
+        (&["gzip,", "identity"], true),
+        (&["gzip, br"], false),
+        (&["gzip", "gzip"], false),
+    ] {
+        let reply = Reply::ok(packed.clone());
+        let reply = lines.iter().fold(reply, |reply, line| reply.header("content-encoding", line));
+        let expected: &[u8] = if decoded { b"plain" } else { &packed };
+        assert_eq!(fetch(reply).unwrap().body(), expected, "{lines:?}");
     }
 }
 
