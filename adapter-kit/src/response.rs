@@ -150,9 +150,10 @@ impl Response {
 impl<B> fmt::Debug for Response<B> {
     /// Shows the names of the headers, but neither their values nor the body.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let outcome = self.ending.options.redactor().text(&self.ending.outcome.to_string());
         f.debug_struct("Response")
             .field("request", &format_args!("{}", self.ending))
-            .field("outcome", &format_args!("{}", self.ending.outcome))
+            .field("outcome", &format_args!("{outcome}"))
             .field("headers", &self.headers().keys().collect::<Vec<_>>())
             .finish_non_exhaustive()
     }

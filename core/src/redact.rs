@@ -140,6 +140,11 @@ impl Redactor {
         Self { hide_paths, ..self }
     }
 
+    /// Whether whole paths are hidden.
+    pub fn hides_paths(&self) -> bool {
+        self.hide_paths
+    }
+
     /// A URL or relative reference without its userinfo, query values, bare query tokens, fragment
     /// and registered secrets. One that cannot be parsed gives `[invalid URL]`.
     pub fn url(&self, url: &str) -> String {

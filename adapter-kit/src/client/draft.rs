@@ -133,7 +133,9 @@ impl Draft {
         }
         let upload = Upload::new(self.body, declared, client.host, client.replay_limit).await?;
 
-        let route = target.template.or_else(|| client.normalizer.as_ref()?(head.uri.path()));
+        // A template's fixed segments may be the very secret.
+        let template = target.template.filter(|_| !options.redactor().hides_paths());
+        let route = template.or_else(|| client.normalizer.as_ref()?(head.uri.path()));
         let route = route.map(|route| options.redactor().text(&route));
         let mut plan = Plan::new()
             .request_body(upload.kind())

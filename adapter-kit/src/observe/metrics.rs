@@ -3,7 +3,7 @@
 use metrics::{Label, counter, histogram};
 use redial_core::call::{Event, EventKind, Observer};
 
-use super::error_type;
+use super::{error_type, server_address};
 
 /// An observer that records to the `metrics` crate's recorder. The manual lists the names and labels.
 ///
@@ -80,8 +80,10 @@ fn labels<const N: usize>(
     event: &Event<'_>,
     more: [(&'static str, Option<&str>); N],
 ) -> Vec<Label> {
-    let (host, port) =
-        event.origin().map(|origin| (origin.host().to_string(), origin.port().to_string())).unzip();
+    let (host, port) = event
+        .origin()
+        .map(|origin| (server_address(origin, event.redactor()), origin.port().to_string()))
+        .unzip();
     let common = [
         ("http.request.method", event.method().map(http::Method::as_str)),
         ("server.address", host.as_deref()),

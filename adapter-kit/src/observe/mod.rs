@@ -23,6 +23,12 @@ fn error_type<'a>(
     failure.map(|failure| failure.kind().label()).or(status)
 }
 
+/// OpenTelemetry's `server.address`, in which an IPv6 address has no brackets.
+#[cfg(any(feature = "tracing", feature = "metrics-0_25"))]
+fn server_address(origin: &crate::Origin, redactor: &crate::Redactor) -> String {
+    redactor.text(origin.host().to_string().trim_matches(['[', ']']))
+}
+
 /// Without the `tracing` feature, a call runs in no span.
 #[cfg(not(feature = "tracing"))]
 #[derive(Clone)]

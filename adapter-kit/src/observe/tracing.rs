@@ -6,7 +6,7 @@ use redial_core::retry::StopReason;
 use tracing::field::Empty;
 use tracing::instrument::{Instrument, Instrumented};
 
-use super::error_type;
+use super::{error_type, server_address};
 
 /// How loudly an event is logged.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -117,7 +117,7 @@ impl Observer for Tracing {
                     http.response.status_code = status.map(|status| status.as_u16()),
                     url.full = event.url(),
                     url.template = event.route(),
-                    server.address = event.origin().map(|origin| origin.host().to_string()),
+                    server.address = event.origin().map(|origin| server_address(origin, event.redactor())),
                     server.port = event.origin().map(Origin::port),
                     "error.type" = error_type(&status, failure),
                     redial.operation = event.label(),
@@ -162,9 +162,10 @@ impl Span {
             http.response.status_code = Empty,
             url.full = call.redacted_url(),
             url.template = route,
-            server.address = origin().map(|origin| origin.host().to_string()),
+            server.address = origin().map(|origin| server_address(&origin, call.options().redactor())),
             server.port = origin().map(|origin| origin.port()),
             "error.type" = Empty,
+            redial.operation = call.options().label(),
         ))
     }
 

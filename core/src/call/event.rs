@@ -8,6 +8,7 @@ use http::{HeaderMap, Method};
 use super::{Attempt, Call, Outcome, Record, Wait};
 use crate::origin::Origin;
 use crate::protect::Transition;
+use crate::redact::Redactor;
 
 /// Is told what calls do. Closures implement it.
 ///
@@ -104,13 +105,18 @@ impl<'a> Event<'a> {
     pub fn response_headers(&self) -> Option<&'a HeaderMap> {
         self.headers
     }
+
+    /// The call's redactor, for whatever else an observer prints, such as a host or a header.
+    pub fn redactor(&self) -> &'a Redactor {
+        self.call.options.redactor()
+    }
 }
 
 impl fmt::Display for Event<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.method().zip(self.url()) {
             Some((method, url)) => write!(f, "{method} {url}: ")?,
-            None => write!(f, "{}: ", self.call.options.redactor().text(self.key()))?,
+            None => write!(f, "{}: ", self.redactor().text(self.key()))?,
         }
         match self.kind {
             EventKind::Attempt(attempt) => {
@@ -137,7 +143,10 @@ impl fmt::Display for Event<'_> {
             EventKind::Circuit(change) => {
                 write!(f, "circuit went from {} to {}", change.from().label(), change.to().label())
             }
-            EventKind::Finished(outcome) | EventKind::GaveUp(outcome) => outcome.fmt(f),
+            EventKind::Finished(outcome) | EventKind::GaveUp(outcome) => {
+                // It may name the host of a redirect that was refused.
+                f.write_str(&self.redactor().text(&outcome.to_string()))
+            }
         }
     }
 }
@@ -146,7 +155,7 @@ impl fmt::Debug for Event<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Event")
             .field("url", &self.url())
-            .field("kind", &self.kind)
+            .field("kind", &format_args!("{}", self.redactor().text(&format!("{:?}", self.kind))))
             .finish_non_exhaustive()
     }
 }

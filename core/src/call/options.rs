@@ -98,6 +98,11 @@ impl Options {
         (self.0.drain_bytes, self.0.drain_time)
     }
 
+    /// The operation's name in events, if it has one.
+    pub fn label(&self) -> Option<&str> {
+        self.0.label.as_deref()
+    }
+
     /// What hides secrets in errors and events.
     pub fn redactor(&self) -> &Redactor {
         &self.0.redactor

@@ -84,6 +84,7 @@ fn lines_and_their_span_have_opentelemetrys_fields() {
         ("server.address", "127.0.0.1"),
         ("server.port", &server.addr().port().to_string()),
         ("error.type", "503"),
+        ("redial.operation", "save"),
     ] {
         assert_eq!((span.field(name), line.field(name)), (value, value), "{name}");
     }
@@ -91,10 +92,7 @@ fn lines_and_their_span_have_opentelemetrys_fields() {
         (span.field("otel.name"), span.field("otel.status_code")),
         ("PUT /users/{id}", "ERROR")
     );
-    assert_eq!(
-        (line.field("redial.operation"), line.field("redial.stop_reason")),
-        ("save", "attempts_exhausted")
-    );
+    assert_eq!(line.field("redial.stop_reason"), "attempts_exhausted");
     assert!(recording.lines.iter().all(|line| line.in_span));
 }
 
@@ -136,5 +134,14 @@ fn a_raw_path_is_never_a_label() {
             !metrics.is_empty()
                 && metrics.iter().all(|metric| metric.field("url.template") == label)
         );
+    }
+}
+
+#[test]
+fn an_ipv6_address_has_no_brackets_in_a_label() {
+    let client = over(|_| answer(200, "")).observer(Metrics::new()).build().unwrap();
+    let recording = record(|| drop(client.get_bytes("http://[2001:db8::1]/").wait()));
+    for entry in [&recording.spans[0], &recording.lines[0], &recording.metrics[0]] {
+        assert_eq!(entry.field("server.address"), "2001:db8::1");
     }
 }

@@ -51,7 +51,7 @@ fn assert_clean(text: &str) {
     }
 }
 
-/// `url`, with a canary in its userinfo, path, query and fragment.
+/// `url`, with a canary in its userinfo, query and fragment.
 fn loaded(url: &str) -> String {
     let url = url.replacen("://", &format!("://{CANARY}:{CANARY}@"), 1);
     format!("{url}?key={CANARY}&{CANARY}#{CANARY}")
@@ -128,11 +128,25 @@ fn a_path_can_be_hidden_by_its_secret_or_whole() {
     let path = format!("/hooks/{CANARY}");
     let server = serve([Reply::redirect(302, &path), Reply::status(503)]);
     let request = |client: &Client| client.get(server.url(&path));
+    let templated = |client: &Client| client.get(server.url(&path) + "/{id}").path_param("id", 1);
     assert!(everything(builder(), request).contains(CANARY));
     for redactor in [Redactor::default().with_secret(CANARY), Redactor::default().hide_paths(true)]
     {
-        assert_clean(&everything(builder().redactor(redactor), request));
+        assert_clean(&everything(builder().redactor(redactor.clone()), request));
+        assert_clean(&everything(builder().redactor(redactor), templated));
     }
+}
+
+#[test]
+fn a_registered_secret_is_hidden_in_a_host() {
+    let server = serve([Reply::redirect(302, format!("http://cdn.{CANARY}.test/"))]);
+    let (note, notes) = Notes::<String>::pair();
+    let client = builder().redactor(Redactor::new().with_secret(CANARY)).observer(Metrics::new());
+    let client = client.observer(move |event: &Event<'_>| note.add(format!("{event} {event:?}")));
+    let (client, url) = (client.build().unwrap(), named(&server, &format!("{CANARY}.test"), "/"));
+    let recording = record(|| assert_clean(&printed(&client.get_bytes(url).wait().unwrap_err())));
+    assert_clean(&format!("{recording:?} {:?}", notes.take()));
+    assert_eq!(recording.metrics[0].field("server.address"), "REDACTED.test");
 }
 
 #[test]
