@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use indicatif::HumanBytes;
-use redial_kit::{Cancel, ErrorKind, RequestBuilder, StopReason, redact};
+use redial_kit::{ErrorKind, RequestBuilder, redact};
 
 use super::report::Report;
 use crate::adapter::{Runner, finish};
@@ -16,15 +16,9 @@ pub(super) fn run<M: Runner>(
     max_body: Option<usize>,
     report: &Report,
 ) -> Result<bool, Usage> {
-    // The client's cap is for bodies held in memory, so a download keeps to `--max-body` by cancelling.
-    let cap = max_body.map_or(u64::MAX, |bytes| bytes as u64);
-    let (cancel, mut draw) = (Cancel::new(), report.progress());
-    let request = request.cancel_with(&cancel).on_progress(move |progress| {
-        draw(progress);
-        if progress.total().unwrap_or(progress.bytes()) > cap {
-            cancel.cancel();
-        }
-    });
+    // The client's cap is for bodies held in memory, so the request needs its own.
+    let request = max_body.into_iter().fold(request, RequestBuilder::max_body);
+    let request = request.on_progress(report.progress());
     let result = finish::<M, _>(M::download(request, path.into()));
     report.end_progress();
     match result {
@@ -38,9 +32,6 @@ pub(super) fn run<M: Runner>(
                 && error.outcome().is_none() =>
         {
             return Err(error.into());
-        }
-        Ok(Err(error)) if error.stop_reason() == Some(StopReason::Cancelled) => {
-            report.line(format_args!("error: the body is over --max-body, {cap} bytes"));
         }
         Ok(Err(error)) => report.error(&error),
         Err(error) => report.error(&error),
