@@ -81,7 +81,8 @@ fn scan(bytes: &mut [u8]) -> Result<Scan, Failure> {
         Ok(httparse::Status::Complete(length)) => length,
         Ok(httparse::Status::Partial) if bytes.len() < MAX_HEAD_BYTES => return Ok(Scan::Partial),
         Ok(httparse::Status::Partial) | Err(httparse::Error::TooManyHeaders) => {
-            return Err(Failure::maybe_sent(FailureKind::HeadTooLarge));
+            let limits = format!("the limits are {MAX_HEAD_BYTES} bytes and {MAX_HEADERS} headers");
+            return Err(Failure::maybe_sent(FailureKind::HeadTooLarge).with_source(limits));
         }
         Err(error) => return Err(Failure::maybe_sent(FailureKind::Malformed).with_source(error)),
     };

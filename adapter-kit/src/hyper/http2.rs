@@ -195,7 +195,7 @@ fn translate(mut head: Parts) -> Result<Request<()>, Failure> {
 fn check_size(headers: &HeaderMap) -> Result<(), Failure> {
     let lines = headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 4);
     if headers.len() > MAX_HEADERS || lines.sum::<usize>() > MAX_HEAD_BYTES {
-        return Err(Failure::maybe_sent(FailureKind::HeadTooLarge));
+        return Err(crate::net::head_too_large());
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::io;
 use redial_core::failure::{Delivery, Failure, FailureKind, causes};
 use rustls::AlertDescription;
 
-use super::ResolveError;
+use super::{MAX_HEAD_BYTES, MAX_HEADERS, ResolveError};
 
 type Cause<'a> = &'a (dyn Error + 'static);
 
@@ -29,6 +29,9 @@ pub fn read_failure(error: impl Into<Box<dyn Error + Send + Sync>>) -> Failure {
     {
         if let Some(failure) = find(&*error).map(of_h2) {
             return failure;
+        }
+        if find(&*error).is_some_and(hyper::Error::is_parse_too_large) {
+            return head_too_large();
         }
         if let Some(failure) = find(&*error).and_then(of_hyper) {
             return failure.with_source(error);
@@ -53,6 +56,12 @@ pub fn read_body_failure(error: impl Into<Box<dyn Error + Send + Sync>>) -> Fail
         kind => kind,
     };
     failure.with_kind(kind)
+}
+
+/// A head that is over either limit.
+pub(crate) fn head_too_large() -> Failure {
+    let limits = format!("the limits are {MAX_HEAD_BYTES} bytes and {MAX_HEADERS} headers");
+    Failure::maybe_sent(FailureKind::HeadTooLarge).with_source(limits)
 }
 
 /// An error met while getting a connection.
@@ -126,9 +135,7 @@ fn of_h2(error: &h2::Error) -> Failure {
 
 #[cfg(feature = "async")]
 fn of_hyper(error: &hyper::Error) -> Option<Failure> {
-    let kind = if error.is_parse_too_large() {
-        FailureKind::HeadTooLarge
-    } else if error.is_parse() {
+    let kind = if error.is_parse() {
         FailureKind::Malformed
     } else if error.is_incomplete_message() || error.is_canceled() || error.is_closed() {
         FailureKind::Closed

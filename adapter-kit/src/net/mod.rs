@@ -25,7 +25,7 @@ use redial_core::origin::Origin;
 use redial_core::proxy::{Proxies, Proxy};
 
 pub use connection::Connection;
-pub(crate) use errors::{dial_failure, live_failure};
+pub(crate) use errors::{dial_failure, head_too_large, live_failure};
 pub use errors::{read_body_failure, read_failure};
 pub use gate::Permit;
 pub use pool::Pool;

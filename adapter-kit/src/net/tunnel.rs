@@ -1,9 +1,9 @@
 //! The CONNECT exchange with a proxy, without its I/O.
 
 use http::StatusCode;
-use redial_core::failure::{Failure, FailureKind};
+use redial_core::failure::{Delivery, Failure, FailureKind};
 
-use super::{MAX_HEAD_BYTES, MAX_HEADERS, Route};
+use super::{MAX_HEAD_BYTES, MAX_HEADERS, Route, head_too_large};
 
 impl Route<'_> {
     /// The request that opens a tunnel, if this route needs one.
@@ -58,7 +58,7 @@ impl Reply {
             }
             Ok(httparse::Status::Partial) if self.0.len() < MAX_HEAD_BYTES => Ok(None),
             Ok(httparse::Status::Partial) | Err(httparse::Error::TooManyHeaders) => {
-                Err(Failure::not_sent(FailureKind::HeadTooLarge))
+                Err(head_too_large().with_delivery(Delivery::NotSent))
             }
             Err(_) => Err(malformed("the proxy's reply is not HTTP")),
         }

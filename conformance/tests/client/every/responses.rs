@@ -235,5 +235,6 @@ fn a_head_over_its_limits_fails_at_once() {
             (failure_kind(&error), error.outcome().unwrap().attempts()),
             (FailureKind::HeadTooLarge, 1)
         );
+        assert_says(&error, ErrorKind::Failed, "65536 bytes and 128 headers");
     }
 }
