@@ -268,21 +268,4 @@ mod frames {
             self.body().size_hint()
         }
     }
-
-    impl Body for Response<Bytes> {
-        type Data = Bytes;
-        type Error = Error;
-
-        fn poll_frame(
-            mut self: Pin<&mut Self>,
-            _: &mut Context<'_>,
-        ) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
-            let bytes = std::mem::take(self.body_mut());
-            Poll::Ready((!bytes.is_empty()).then(|| Ok(Frame::data(bytes))))
-        }
-
-        fn size_hint(&self) -> SizeHint {
-            SizeHint::with_exact(self.body().len() as u64)
-        }
-    }
 }
