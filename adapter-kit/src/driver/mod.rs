@@ -43,6 +43,8 @@ pub(crate) struct Run {
     current: Option<Incoming>,
     /// The last response that was discarded, which is the result if its retry is refused.
     discarded: Option<Box<Incoming>>,
+    /// Whether the call has begun and not yet ended.
+    under_way: bool,
     /// The caller's cap on a streamed body.
     pub(crate) stream_cap: Option<Cap>,
 }
@@ -82,6 +84,7 @@ impl Run {
             flights: Vec::new(),
             current: None,
             discarded: None,
+            under_way: false,
             stream_cap: None,
         }
     }
@@ -89,8 +92,10 @@ impl Run {
     /// Follows the core's steps until the call is done or has a body to stream.
     pub(crate) async fn advance(&mut self) -> Halt {
         let span = self.span.clone();
+        self.under_way = true;
         let halt = span.around(self.follow_steps()).await;
         if let Halt::Done(outcome) = &halt {
+            self.under_way = false;
             span.record(outcome);
         }
         halt
@@ -253,6 +258,18 @@ impl Run {
 
     pub(crate) fn host(&self) -> &'static Host {
         self.client.host
+    }
+}
+
+impl Drop for Run {
+    /// Ends a call that its caller has left, or one cut off by an outer timeout would be in no metric.
+    fn drop(&mut self) {
+        // An observer that panics a second time would abort the process.
+        if self.under_way && !std::thread::panicking() {
+            let now = self.tick();
+            self.span.within(|| self.call.cancel(now));
+            self.span.record(&self.call.outcome_so_far());
+        }
     }
 }
 

@@ -124,6 +124,20 @@ fn metrics_count_each_request_and_each_call() {
 }
 
 #[test]
+fn a_call_that_is_dropped_is_counted_once_as_cancelled() {
+    let server = serve([Reply::ok("half of it").stall_after(4)]);
+    let client = builder().observer(Metrics::new()).build().unwrap();
+    let recording = record(|| drop(client.get(server.url("/")).stream().wait().unwrap()));
+    let labels = |name, label| {
+        let named = recording.metrics.iter().filter(|metric| metric.name == name);
+        named.map(|metric| metric.field(label)).collect::<Vec<_>>()
+    };
+    assert_eq!(labels("redial.requests", "http.response.status_code"), ["200"]);
+    assert_eq!(labels("redial.calls", "redial.stop_reason"), ["cancelled"]);
+    assert_eq!(recording.spans[0].field("error.type"), "cancelled");
+}
+
+#[test]
 fn a_raw_path_is_never_a_label() {
     let server = healthy();
     let normalize = |path: &str| path.starts_with("/users/").then(|| "/users/*".into());
