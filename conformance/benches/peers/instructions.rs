@@ -6,89 +6,57 @@ use crate::work::ROUNDS;
 use crate::{Result, output, verdict};
 
 pub(crate) fn report() -> Result {
-    let (retrying, bare) = (measure("reqwest-retry")?, measure("reqwest-bare")?);
-    let reqwest_retry = (retrying.0 - bare.0, retrying.1 - bare.1);
+    // Freeing the caller's request costs the same under every client, and is taken off both sides.
     let rows = [
-        (
-            "Any operation, first try, blocking",
-            "redial-blocking",
-            "backon",
-            measure("backon-blocking")?,
-            0.5,
-        ),
-        (
-            "Any operation, first try, async",
-            "redial-async",
-            "backon",
-            measure("backon-async")?,
-            0.5,
-        ),
-        (
-            "Fail, fail, succeed, blocking",
-            "redial-blocking-fails",
-            "backon",
-            measure("backon-blocking-fails")?,
-            0.8,
-        ),
-        (
-            "Fail, fail, succeed, async",
-            "redial-async-fails",
-            "backon",
-            measure("backon-async-fails")?,
-            0.8,
-        ),
-        ("The core's part of an HTTP call", "redial-http", "reqwest-retry", reqwest_retry, 0.25),
-        (
-            "The same, with breaker and limiter",
-            "redial-guarded",
-            "tower, failsafe, governor",
-            measure("guard-stack")?,
-            0.8,
-        ),
+        ("Any operation, first try, blocking", "redial-blocking", "backon-blocking", 0.5),
+        ("Any operation, first try, async", "redial-async", "backon-async", 0.5),
+        ("Fail, fail, succeed, blocking", "redial-blocking-fails", "backon-blocking-fails", 0.8),
+        ("Fail, fail, succeed, async", "redial-async-fails", "backon-async-fails", 0.8),
+        ("An HTTP call", "redial-http - request-alone", "reqwest-retry - reqwest-bare", 0.25),
+        ("With guards", "redial-guarded - request-alone", "guard-stack - request-alone", 0.8),
     ];
-    println!(
-        "| Work | redial: instructions, allocations | Peer | Peer's | Ratio | Target |\n|---|---|---|---|---|---|"
-    );
-    for (work, name, peer, theirs, target) in rows {
-        let ours = measure(name)?;
-        let ratio = ours.0 / theirs.0;
-        let holds = verdict(ratio <= target && ours.1 == 0.0);
-        println!(
-            "| {work} | {:.0}, {} | {peer} | {:.0}, {} | {ratio:.2} | {target}: {holds} |",
-            ours.0, ours.1, theirs.0, theirs.1
-        );
+    println!("| Work | Instructions, allocations | Peer | Peer's | Ratio | Target |");
+    println!("|---|---|---|---|---|---|");
+    for (work, name, peer, target) in rows {
+        let ([cost, allocations], [their_cost, their_allocations]) = (net(name)?, net(peer)?);
+        let ratio = cost / their_cost;
+        let holds = verdict(ratio <= target && allocations == 0.0);
+        print!("| {work} | {cost:.0}, {allocations:.0} | {peer} ");
+        println!("| {their_cost:.0}, {their_allocations:.0} | {ratio:.2} | {target}: {holds} |");
     }
     Ok(())
 }
 
+/// The cost of one piece of work, or of `work - baseline`.
+fn net(work: &str) -> Result<[f64; 2]> {
+    let Some((work, baseline)) = work.split_once(" - ") else { return measure(work) };
+    let (whole, baseline) = (measure(work)?, measure(baseline)?);
+    Ok([whole[0] - baseline[0], whole[1] - baseline[1]])
+}
+
 /// The instructions and the allocations of one round. The profile stays for `callgrind_annotate`.
-fn measure(name: &str) -> Result<(f64, f64)> {
+fn measure(name: &str) -> Result<[f64; 2]> {
     let profile = format!("{}/callgrind.{name}", env!("CARGO_TARGET_TMPDIR"));
     let mut valgrind = Command::new("valgrind");
-    valgrind.args(["--tool=callgrind", "--toggle-collect=*counted_work*", "--compress-strings=no"]);
-    output(
-        valgrind
-            .arg(format!("--callgrind-out-file={profile}"))
-            .arg(std::env::current_exe()?)
-            .args(["--work", name]),
-    )?;
+    valgrind.args(["--tool=callgrind", "--compress-strings=no"]);
+    valgrind.args(
+        ["--zero-before", "--dump-after"].map(|at| format!("{at}=peers::work::counted_work")),
+    );
+    valgrind.arg(format!("--callgrind-out-file={profile}"));
+    output(valgrind.arg(std::env::current_exe()?).args(["--work", name]))?;
 
-    let profile = std::fs::read_to_string(profile)?;
+    let profile = std::fs::read_to_string(profile + ".1")?;
     let lines: Vec<_> = profile.lines().collect();
     let number = |line: &str, prefix| {
         line.strip_prefix(prefix)?.split_whitespace().next()?.parse::<f64>().ok()
     };
-    let instructions =
-        lines.iter().find_map(|line| number(line, "totals:")).filter(|total| *total > 0.0);
+    let instructions = lines.iter().find_map(|line| number(line, "totals:"));
     let to_allocator = lines
         .windows(2)
         .filter(|pair| matches!(pair[0], "cfn=malloc" | "cfn=calloc" | "cfn=realloc"));
     let allocations = to_allocator
         .filter_map(|pair| number(pair[1], "calls="))
-        .fold(0.0, |sum, calls| sum + calls);
-    let rounds = ROUNDS as f64;
-    Ok((
-        instructions.ok_or("callgrind counted nothing")? / rounds,
-        (allocations / rounds * 100.0).round() / 100.0,
-    ))
+        .fold(0.0, |all, calls| all + calls);
+    Ok([instructions.ok_or("callgrind counted nothing")?, allocations]
+        .map(|all| all / ROUNDS as f64))
 }

@@ -56,6 +56,10 @@ pub(crate) fn run(name: &str) -> Result {
                     .rate_limit(RateLimit::per_second(1e9).burst(1_000_000)),
             )?;
         }
+        "request-alone" => count(request, |request| {
+            black_box(&request);
+            true
+        }),
         "reqwest-bare" => reqwest_call(false)?,
         "reqwest-retry" => reqwest_call(true)?,
         "guard-stack" => guard_stack(),
@@ -67,15 +71,16 @@ pub(crate) fn run(name: &str) -> Result {
 fn count<I>(mut input: impl FnMut() -> I, mut work: impl FnMut(I) -> bool) {
     // The first round fills caches, and makes the origin a known one.
     assert!(work(input()));
-    for _ in 0..ROUNDS {
-        assert!(counted_work(&mut work, input()));
-    }
+    let mut inputs: Vec<_> = (0..ROUNDS).map(|_| input()).collect();
+    counted_work(&mut work, &mut inputs);
 }
 
 /// Callgrind counts only inside this function, which it finds by name.
 #[inline(never)]
-fn counted_work<I>(work: &mut impl FnMut(I) -> bool, input: I) -> bool {
-    black_box(work(black_box(input)))
+fn counted_work<I>(work: &mut impl FnMut(I) -> bool, inputs: &mut Vec<I>) {
+    for input in black_box(inputs).drain(..) {
+        assert!(black_box(work(input)));
+    }
 }
 
 fn flaky(mut failures: u32) -> impl FnMut() -> std::result::Result<u32, u8> {
@@ -171,7 +176,7 @@ fn guard_stack() {
     let (budget, breaker) = (TpsBudget::default(), failsafe::Config::new().build());
     let limiter = governor::RateLimiter::keyed(governor::Quota::per_second(NonZeroU32::MAX));
     count(request, |request| {
-        let host = request.uri().host().unwrap_or_default().to_owned();
+        let host = black_box(&request).uri().host().unwrap_or_default().to_owned();
         let admitted = limiter.check_key(&host).is_ok();
         let called = breaker.call(|| black_box(Ok::<_, ()>(&request)).map(drop)).is_ok();
         budget.deposit();

@@ -18,13 +18,13 @@ const LONGEST_WATCH: Duration = Duration::from_secs(3600);
 
 impl Call {
     /// Says what to do next. A timer is all that this needs: a call in a queue looks again every 20 ms.
-    #[inline]
+    #[inline(always)]
     pub fn poll(&mut self, now: Now) -> Step {
         self.advance(now, None)
     }
 
     /// As [`poll`](Self::poll), but a call in a queue is woken as soon as its turn comes.
-    #[inline]
+    #[inline(always)]
     pub fn poll_with_waker(&mut self, now: Now, waker: &Waker) -> Step {
         self.advance(now, Some(waker))
     }
@@ -39,9 +39,26 @@ impl Call {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, now: Now, waker: Option<&Waker>) -> Step {
         let now = self.tick(now);
+        // The two steps of a call that meets no trouble are compiled into the driver's own loop.
+        match self.phase {
+            _ if self.discard.is_some() => {}
+            Phase::Done(reason) => return Step::Done(self.outcome(reason)),
+            Phase::Ready(_, Purpose::First, _)
+                if self.extras.is_none() && !self.is_past_deadline() =>
+            {
+                if let Some(permit) = self.gate.admit_at_once(self.now) {
+                    return self.send(Purpose::First, permit);
+                }
+            }
+            _ => {}
+        }
+        self.find_step(now, waker)
+    }
+
+    fn find_step(&mut self, now: Now, waker: Option<&Waker>) -> Step {
         loop {
             if let Some(discard) = self.discard.take() {
                 self.discard = self.extras.as_mut().and_then(|extras| extras.second_discard.take());
@@ -60,7 +77,6 @@ impl Call {
         }
     }
 
-    #[inline]
     fn launch(
         &mut self,
         at: Time,
@@ -82,16 +98,12 @@ impl Call {
         }
         let need = if purpose.is_retry() { Need::Retry } else { Need::Nothing };
         match self.admit(need, waker) {
-            Admission::Go(permit) => {
-                self.phase = Phase::Flying;
-                Some(self.send(purpose, permit))
-            }
+            Admission::Go(permit) => Some(self.send(purpose, permit)),
             Admission::Wait(until, hold) => Some(self.wait(until, wait_reason(hold))),
             Admission::Deny(denial) => self.deny(purpose, *denial),
         }
     }
 
-    #[inline]
     fn admit(&mut self, need: Need, waker: Option<&Waker>) -> Admission {
         self.gate.admit(&Ask {
             need,
@@ -102,8 +114,9 @@ impl Call {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn send(&mut self, purpose: Purpose, permit: Permit) -> Step {
+        self.phase = Phase::Flying;
         self.requests = self.requests.saturating_add(1);
         self.attempts =
             self.attempts.saturating_add((purpose == Purpose::First || purpose.is_retry()).into());
@@ -129,7 +142,9 @@ impl Call {
         if let Some(change) = transition {
             self.emit(EventKind::Circuit(change));
         }
-        self.emit(EventKind::Attempt(&attempt));
+        if self.is_observed() {
+            self.emit(EventKind::Attempt(&{ attempt }));
+        }
         Step::Send(attempt)
     }
 

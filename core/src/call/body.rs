@@ -104,7 +104,7 @@ impl Call {
     }
 
     /// Takes the response in `self.flight` as the last, for `reason`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn accept(
         &mut self,
         number: u32,

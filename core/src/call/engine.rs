@@ -4,9 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use http::Request;
 use http::request::Parts;
 
-use super::{Call, Options, Plan};
+use super::{Call, Extras, Options, Plan};
 use crate::Invalid;
 use crate::protect::{Protection, Registry, Snapshot};
 use crate::time::{Now, Time};
@@ -35,15 +36,20 @@ impl Engine {
     }
 
     /// Starts an HTTP call. The request's URI must be absolute.
-    #[inline]
+    #[inline(always)]
     pub fn call(
         &self,
-        request: Parts,
+        mut request: Parts,
         options: &Options,
         plan: Plan,
         now: Now,
     ) -> Result<Call, Invalid> {
-        Call::http(self, request, options, plan, now)
+        let scope = match &options.0.key {
+            None => self.registry().for_uri(&request.uri, now.time())?,
+            Some(key) => self.registry().for_key(key, now.time()),
+        };
+        let extras = Extras::needed(&scope, &mut request, options, plan.response_body)?;
+        Ok(Call::new(self, scope, request, options, plan, extras, now.time()))
     }
 
     /// Starts an operation that is not HTTP, guarded under `key`.
@@ -51,7 +57,9 @@ impl Engine {
     /// Its only steps are to send, which means to run it, to wait, to discard a run that is out of
     /// time, and to be done. Report each run with [`Call::on_result`].
     pub fn operation(&self, key: &str, options: &Options, now: Now) -> Call {
-        Call::operation(self, key, options, now)
+        let scope = self.registry().for_key(key, now.time());
+        let (request, plan) = (Request::new(()).into_parts().0, Plan::new().idempotent(true));
+        Call::new(self, scope, request, options, plan, None, now.time())
     }
 
     /// The guards of a key, or of a URL's origin, if any call has used it lately.

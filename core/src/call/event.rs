@@ -166,12 +166,14 @@ impl Call {
         !self.options.0.observers.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn emit(&self, kind: EventKind<'_>) {
-        self.emit_with(kind, None);
+        if self.is_observed() {
+            self.emit_with(kind, None);
+        }
     }
 
-    #[inline]
+    #[inline(never)]
     pub(super) fn emit_with(&self, kind: EventKind<'_>, headers: Option<&HeaderMap>) {
         for observer in &self.options.0.observers {
             observer.on_event(&Event { call: self, kind, headers });

@@ -47,7 +47,7 @@ impl Flight {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn record(&self, failure: Option<Failure>, now: Time) -> Record {
         let not_sent =
             failure.as_ref().is_some_and(|failure| failure.delivery() == Delivery::NotSent);
@@ -68,7 +68,7 @@ impl Flight {
 
 impl Call {
     /// Makes the attempt `id` the one in `self.flight`, or says that it is not in flight.
-    #[inline]
+    #[inline(always)]
     pub(super) fn focus(&mut self, id: AttemptId) -> bool {
         let is_it = |flight: &Option<Flight>| {
             id.call == self.id && flight.as_ref().is_some_and(|f| f.number == id.number)
@@ -94,12 +94,25 @@ impl Call {
     }
 
     /// Abandons the other attempt of a race, which then proves nothing.
-    #[inline]
+    #[inline(always)]
     pub(super) fn drop_rival(&mut self) {
-        if let Some(rival) = self.extras.as_mut().and_then(|extras| extras.rival.take()) {
-            let winner = self.flight.replace(rival);
-            self.abandon();
-            self.flight = winner;
+        if self.has_rival() {
+            self.abandon_rival();
+        }
+    }
+
+    fn abandon_rival(&mut self) {
+        let rival = self.extras().rival.take();
+        let winner = std::mem::replace(&mut self.flight, rival);
+        self.abandon();
+        self.flight = winner;
+    }
+
+    /// Gives back what the attempts in flight hold, when the call is dropped.
+    pub(super) fn release_flights(&mut self) {
+        let rival = self.extras.as_mut().and_then(|extras| extras.rival.as_mut());
+        for flight in self.flight.iter_mut().chain(rival) {
+            self.gate.settle(&mut flight.permit, Report::default(), false, self.now);
         }
     }
 
@@ -109,12 +122,12 @@ impl Call {
     }
 
     /// When the attempt ends whatever happens. The default deadline may still be put off.
-    #[inline]
+    #[inline(always)]
     pub(super) fn firm_expiry(&self, flight: &Flight) -> Option<Time> {
         self.retry.interrupt_at(flight.began)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn expiry(&self, flight: &Flight) -> Option<Time> {
         // The default deadline is no reason to interrupt an operation of unknown length.
         earliest(
@@ -124,7 +137,7 @@ impl Call {
     }
 
     /// Tells the guards what the attempt's head showed, if they have not been told.
-    #[inline]
+    #[inline(always)]
     pub(super) fn report_head(&mut self, streaming: bool) {
         let Some(flight) = &mut self.flight else { return };
         let (headers, status) = (&self.request.headers, flight.status);
@@ -141,7 +154,7 @@ impl Call {
     }
 
     /// Ends an attempt that got its response, or an operation's result.
-    #[inline]
+    #[inline(always)]
     pub(super) fn land_answered(&mut self) {
         self.report_head(false);
         self.write_record(None);
@@ -156,11 +169,13 @@ impl Call {
         self.write_record(failure);
     }
 
-    #[inline]
+    #[inline(always)]
     fn write_record(&mut self, failure: Option<Failure>) {
         let Some(flight) = self.flight.take() else { return };
         self.history.push(flight.record(failure, self.now), self.options.0.history);
-        if let Some(record) = self.history.last() {
+        if self.is_observed()
+            && let Some(record) = self.history.last()
+        {
             self.emit(EventKind::AttemptEnded(record));
         }
     }

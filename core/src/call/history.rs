@@ -1,6 +1,7 @@
 //! What each of a call's requests met.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::StatusCode;
@@ -97,27 +98,31 @@ impl fmt::Display for Status {
 /// The latest records. The last is kept inline, so a call with one request allocates nothing.
 #[derive(Debug, Clone, Default)]
 pub(super) struct History {
-    earlier: Vec<Record>,
+    /// Shared with each outcome, so that a copy is cheap whether or not there are any.
+    earlier: Option<Arc<Vec<Record>>>,
     last: Option<Record>,
     /// Whether any request before the last, remembered or not, may have taken effect.
     earlier_effect: bool,
 }
 
 impl History {
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, record: Record, most: usize) {
-        if let Some(previous) = self.last.replace(record) {
-            self.shelve(previous, most);
+        if self.last.is_some() {
+            self.shelve(most);
         }
+        self.last = Some(record);
     }
 
-    fn shelve(&mut self, record: Record, most: usize) {
+    fn shelve(&mut self, most: usize) {
+        let Some(record) = self.last.take() else { return };
         self.earlier_effect |= record.effect;
         // Most calls retry once or twice, and many may be waiting at once.
-        self.earlier.reserve_exact(usize::from(self.earlier.len() < 2));
-        self.earlier.push(record);
-        if self.earlier.len() >= most {
-            self.earlier.remove(0);
+        let earlier = Arc::make_mut(self.earlier.get_or_insert_default());
+        earlier.reserve_exact(usize::from(earlier.len() < 2));
+        earlier.push(record);
+        if earlier.len() >= most {
+            earlier.remove(0);
         }
     }
 
@@ -131,7 +136,7 @@ impl History {
     }
 
     pub(super) fn iter(&self) -> impl DoubleEndedIterator<Item = &Record> {
-        self.earlier.iter().chain(&self.last)
+        self.earlier.iter().flat_map(|earlier| earlier.iter()).chain(&self.last)
     }
 
     pub(super) fn earlier_effect(&self) -> bool {

@@ -20,9 +20,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::HeaderValue;
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION};
 use http::request::Parts;
-use http::{HeaderValue, Request};
 
 pub use self::engine::Engine;
 pub use self::event::{Event, EventKind, Observer};
@@ -37,7 +37,7 @@ pub use self::step::{Attempt, AttemptId, Discard, Purpose, Read, Step, Stream, W
 use crate::Invalid;
 use crate::auth::CallAuth;
 use crate::origin::Origin;
-use crate::protect::{Gate, Report, Scope};
+use crate::protect::{Gate, Scope};
 use crate::redirect::Trail;
 use crate::retry::{Retry, StopReason};
 use crate::time::{Now, Time};
@@ -112,28 +112,31 @@ struct Extras {
 }
 
 impl Call {
-    #[inline]
+    #[inline(always)]
     fn new(
         engine: &Engine,
         scope: Arc<Scope>,
         request: Parts,
         options: &Options,
         plan: Plan,
+        extras: Option<Box<Extras>>,
         now: Time,
     ) -> Self {
         let id = engine.next_seed();
+        let reads = request.method.is_safe() || request.method == "QUERY";
         Self {
-            idempotent: plan.idempotent.unwrap_or_else(|| options.policy().is_idempotent(&request)),
-            writes: !request.method.is_safe() && request.method != "QUERY",
+            idempotent: match plan.idempotent {
+                Some(marked) => marked,
+                None => options.policy().is_idempotent(&request),
+            },
+            writes: !reads,
             engine: engine.clone(),
             options: options.clone(),
-            plan,
-            id,
-            request,
-            has_body: true,
-            body_intact: true,
             retry: Retry::new(options.policy(), id, now),
             gate: Gate::new(scope),
+            id,
+            has_body: true,
+            body_intact: true,
             phase: Phase::Ready(now, Purpose::First, WaitReason::Backoff),
             flight: None,
             discard: None,
@@ -145,42 +148,10 @@ impl Call {
             announced: None,
             started: now,
             now,
-            extras: None,
+            extras,
+            plan,
+            request,
         }
-    }
-
-    #[inline]
-    fn http(
-        engine: &Engine,
-        mut request: Parts,
-        options: &Options,
-        plan: Plan,
-        now: Now,
-    ) -> Result<Self, Invalid> {
-        let scope = match &options.0.key {
-            None => engine.registry().for_uri(&request.uri, now.time())?,
-            Some(key) => engine.registry().for_key(key, now.time()),
-        };
-        let streams =
-            matches!(plan.response_body, ResponseBody::Streamed | ResponseBody::Downloaded);
-        let plain = !streams && options.0.key.is_none() && options.0.credentials.is_none();
-        let extras =
-            if plain { None } else { Some(Extras::new(&scope, &mut request, options, &plan)?) };
-        let mut call = Self::new(engine, scope, request, options, plan, now.time());
-        call.extras = extras;
-        Ok(call)
-    }
-
-    fn operation(engine: &Engine, key: &str, options: &Options, now: Now) -> Self {
-        let scope = engine.registry().for_key(key, now.time());
-        Self::new(
-            engine,
-            scope,
-            Request::new(()).into_parts().0,
-            options,
-            Plan::new().idempotent(true),
-            now.time(),
-        )
     }
 
     /// The head of the request to send now. It changes with redirects, credentials and resumes.
@@ -211,7 +182,7 @@ impl Call {
         outcome
     }
 
-    #[inline]
+    #[inline(always)]
     fn outcome(&self, reason: StopReason) -> Outcome {
         Outcome {
             reason,
@@ -264,7 +235,7 @@ impl Call {
     }
 
     /// Ends the call with its latest real result.
-    #[inline]
+    #[inline(always)]
     fn finish(&mut self, reason: StopReason) {
         self.phase = Phase::Done(reason);
         self.gate.leave();
@@ -288,11 +259,24 @@ impl Call {
 }
 
 impl Extras {
+    /// What an HTTP call needs from its start, if anything.
+    #[inline(always)]
+    fn needed(
+        scope: &Scope,
+        request: &mut Parts,
+        options: &Options,
+        body: ResponseBody,
+    ) -> Result<Option<Box<Self>>, Invalid> {
+        let streams = matches!(body, ResponseBody::Streamed | ResponseBody::Downloaded);
+        let plain = !streams && options.0.key.is_none() && options.0.credentials.is_none();
+        if plain { Ok(None) } else { Self::new(scope, request, options, body).map(Some) }
+    }
+
     fn new(
         scope: &Scope,
         request: &mut Parts,
         options: &Options,
-        plan: &Plan,
+        body: ResponseBody,
     ) -> Result<Box<Self>, Invalid> {
         let mut extras = Box::<Self>::default();
         let origin = match &scope.origin {
@@ -308,8 +292,8 @@ impl Extras {
             }
             extras.auth = Some(CallAuth::new(credentials.clone()));
         }
-        if matches!(plan.response_body, ResponseBody::Streamed | ResponseBody::Downloaded) {
-            extras.resume = Some(Resume::new(plan.response_body == ResponseBody::Downloaded));
+        if matches!(body, ResponseBody::Streamed | ResponseBody::Downloaded) {
+            extras.resume = Some(Resume::new(body == ResponseBody::Downloaded));
             // Offsets mean nothing in a body that the server compresses as it goes.
             let encoding = request.headers.try_entry(ACCEPT_ENCODING).ok();
             encoding
@@ -322,9 +306,8 @@ impl Extras {
 impl Drop for Call {
     #[inline]
     fn drop(&mut self) {
-        let rival = self.extras.as_mut().and_then(|extras| extras.rival.as_mut());
-        for flight in self.flight.iter_mut().chain(rival) {
-            self.gate.settle(&mut flight.permit, Report::default(), false, self.now);
+        if self.flight.is_some() || self.extras.is_some() {
+            self.release_flights();
         }
     }
 }

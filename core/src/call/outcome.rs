@@ -55,6 +55,7 @@ impl Outcome {
     }
 
     /// Whether the call ended in a 2xx that no classifier objected to or, for an operation, in success.
+    #[inline]
     pub fn is_success(&self) -> bool {
         self.reason == StopReason::Answered
             && match self.ending {

@@ -14,12 +14,13 @@ use crate::time::Now;
 
 impl Call {
     /// Reports the head of an attempt's response. Keep the response until a step says what becomes of it.
-    #[inline]
+    #[inline(always)]
     pub fn on_response<B>(&mut self, id: AttemptId, response: &Response<B>, now: Now) {
         self.on_head(id, response.status(), response.headers(), now);
     }
 
     /// As [`on_response`](Self::on_response), for a response that is not an [`http::Response`].
+    #[inline(always)]
     pub fn on_head(&mut self, id: AttemptId, status: StatusCode, headers: &HeaderMap, now: Now) {
         if self.phase != Phase::Flying || self.origin().is_none() || !self.focus(id) {
             return;
@@ -109,7 +110,7 @@ impl Call {
         failure.redacted(self.options.redactor())
     }
 
-    #[inline]
+    #[inline(always)]
     fn classify(&self, observation: Observation<'_>, can_read_body: bool, now: Now) -> Class {
         let policy = self.retry.policy();
         if observation.status().is_none() && self.origin().is_none() {
@@ -126,7 +127,7 @@ impl Call {
     }
 
     /// Decides about the response in `self.flight`, with the start of its body if that was asked for.
-    #[inline]
+    #[inline(always)]
     pub(super) fn judge(
         &mut self,
         status: StatusCode,

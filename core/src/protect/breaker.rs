@@ -176,6 +176,7 @@ impl Breaker {
     }
 
     /// The state of the circuit. It reads half-open as soon as a probe would be let through.
+    #[inline]
     pub fn circuit(&self, now: Time) -> Circuit {
         match self.state {
             State::Open(until) if now >= until => Circuit::HalfOpen,
@@ -184,7 +185,7 @@ impl Breaker {
     }
 
     /// Lets an attempt through, or refuses it.
-    #[inline]
+    #[inline(always)]
     pub fn admit(&mut self, now: Time) -> Result<Pass, OpenCircuit> {
         if self.state == State::Closed {
             return Ok(Pass { generation: self.generation, lease: 0, half_opened: false });
@@ -215,7 +216,7 @@ impl Breaker {
         self.record(pass, Some(met), now)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn record(
         &mut self,
         pass: Pass,

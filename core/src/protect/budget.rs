@@ -123,7 +123,7 @@ impl Budget {
         paid
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn record(&mut self, was_retry: bool, succeeded: bool, now: Time) {
         self.advance(now);
         if was_retry {
@@ -136,7 +136,7 @@ impl Budget {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, now: Time) {
         let nanos = now.nanos_since(self.updated);
         self.updated = self.updated.max(now);

@@ -105,7 +105,37 @@ impl Gate {
         (self.scope, self.paused) = (scope, Time::ZERO);
     }
 
-    #[inline]
+    /// Lets a first attempt go if no guard has anything to say. Otherwise it takes nothing, and
+    /// [`admit`](Self::admit) decides.
+    #[inline(always)]
+    pub(crate) fn admit_at_once(&mut self, now: Time) -> Option<Permit> {
+        if !self.scope.guards_every_attempt {
+            return Some(Permit::default());
+        }
+        let is_new = self.place.is_none() && self.has == [false; 3] && self.paused == Time::ZERO;
+        if !is_new || self.scope.protection.limiter.is_some() {
+            return None;
+        }
+        self.scope.with(
+            now,
+            #[inline(always)]
+            |guards, _| {
+                let is_quiet = guards.queued() == 0
+                    && guards.pause.as_ref().is_none_or(|pause| pause.until(now).is_none())
+                    && guards.breaker.as_ref().is_none_or(|it| it.circuit(now) == Circuit::Closed);
+                if !is_quiet || !guards.try_take(Resource::Slot, now) {
+                    return None;
+                }
+                if !guards.try_take(Resource::Rate, now) {
+                    guards.give_back(Resource::Slot);
+                    return None;
+                }
+                let pass = guards.breaker.as_mut().and_then(|breaker| breaker.admit(now).ok());
+                Some(Permit { pass, slot: guards.max_in_flight.is_some(), retry: false })
+            },
+        )
+    }
+
     pub(crate) fn admit(&mut self, ask: &Ask<'_>) -> Admission {
         if ask.need == Need::Nothing && !self.scope.guards_every_attempt {
             return Admission::Go(Permit::default());
@@ -283,7 +313,7 @@ impl Gate {
     }
 
     /// Whether the breaker, if there is one, counts this as a failure. It runs the user's rule.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_failure(&self, met: &Observation<'_>) -> bool {
         self.scope.protection.breaker.as_ref().is_some_and(|breaker| breaker.is_failure(met))
     }
@@ -297,7 +327,7 @@ impl Gate {
     }
 
     /// Tells the guards what an attempt showed, and frees its slot unless it is still `streaming`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn settle(
         &self,
         permit: &mut Permit,
@@ -309,33 +339,42 @@ impl Gate {
         if report.succeeded.is_none() && permit.pass.is_none() && !frees_slot {
             return None;
         }
-        self.scope.with(now, |guards, wakers| {
-            if frees_slot {
-                permit.slot = false;
-                guards.give_back(Resource::Slot);
-            }
-            if let (Some(budget), Some(succeeded)) = (&mut guards.budget, report.succeeded) {
-                budget.record(permit.retry, succeeded, now);
-            }
-            let (breaker, pass) = (guards.breaker.as_mut()?, permit.pass.take()?);
-            let Some(failure) = report.proof else {
-                breaker.abandon(pass);
-                return None;
-            };
-            let transition = breaker.record(pass, failure, now)?;
-            if transition.to() == Circuit::Open {
-                guards.lines.iter_mut().for_each(|line| line.wake_all(wakers));
-            }
-            Some(transition)
-        })
+        self.scope.with(
+            now,
+            #[inline(always)]
+            |guards, wakers| {
+                if frees_slot {
+                    permit.slot = false;
+                    guards.give_back(Resource::Slot);
+                }
+                if let (Some(budget), Some(succeeded)) = (&mut guards.budget, report.succeeded) {
+                    budget.record(permit.retry, succeeded, now);
+                }
+                let (breaker, pass) = (guards.breaker.as_mut()?, permit.pass.take()?);
+                let Some(failure) = report.proof else {
+                    breaker.abandon(pass);
+                    return None;
+                };
+                let transition = breaker.record(pass, failure, now)?;
+                if transition.to() == Circuit::Open {
+                    guards.lines.iter_mut().for_each(|line| line.wake_all(wakers));
+                }
+                Some(transition)
+            },
+        )
     }
 
     /// Leaves any line, and gives back whatever was gathered for an attempt that will not go.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn leave(&mut self) {
         if self.place.is_some() || self.has != [false; 3] {
-            self.scope.clone().with(Time::ZERO, |guards, wakers| self.give_up(guards, wakers));
+            self.lock_and_give_up();
         }
+    }
+
+    #[cold]
+    fn lock_and_give_up(&mut self) {
+        self.scope.clone().with(Time::ZERO, |guards, wakers| self.give_up(guards, wakers));
     }
 
     fn give_up(&mut self, guards: &mut Guards, wakers: &mut Wakers) {
@@ -358,6 +397,7 @@ impl Drop for Gate {
 }
 
 impl Permit {
+    #[inline]
     pub(crate) fn transition(&self) -> Option<Transition> {
         self.pass.as_ref()?.transition()
     }

@@ -53,7 +53,7 @@ impl Guards {
     }
 
     /// Takes one of `resource` if it is free and nobody is waiting for it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn try_take(&mut self, resource: Resource, now: Time) -> bool {
         self.lines[resource as usize].len() == 0
             && match resource {
@@ -83,7 +83,7 @@ impl Guards {
     }
 
     /// Hands whatever has come free to those who wait for it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn serve(&mut self, wakers: &mut Wakers) {
         if self.queued() > 0 {
             self.serve_lines(wakers);
@@ -100,8 +100,8 @@ impl Guards {
     }
 
     #[inline]
-    fn queued(&self) -> usize {
-        self.lines.iter().map(Line::len).sum()
+    pub(super) fn queued(&self) -> usize {
+        self.lines[0].len() + self.lines[1].len() + self.lines[2].len()
     }
 
     pub(super) fn worth(&self, now: Time) -> Worth {

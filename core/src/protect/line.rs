@@ -5,23 +5,27 @@ use std::task::Waker;
 
 /// Wakers that came out of a line. They must not run, even to be dropped, until the lock is free.
 #[derive(Debug, Default)]
-pub(super) struct Wakers(Vec<(Waker, bool)>);
+pub(super) struct Wakers(Option<Vec<(Waker, bool)>>);
 
 impl Wakers {
     fn wake(&mut self, waker: Option<Waker>) {
-        self.0.extend(waker.map(|waker| (waker, true)));
+        self.0.get_or_insert_default().extend(waker.map(|waker| (waker, true)));
     }
 
     fn retire(&mut self, waker: Option<Waker>) {
-        self.0.extend(waker.map(|waker| (waker, false)));
+        self.0.get_or_insert_default().extend(waker.map(|waker| (waker, false)));
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn run(self) {
-        if self.0.capacity() > 0 {
-            self.0.into_iter().filter(|(_, wake)| *wake).for_each(|(waker, _)| waker.wake());
+        if let Some(wakers) = self.0 {
+            wake_marked(wakers);
         }
     }
+}
+
+fn wake_marked(wakers: Vec<(Waker, bool)>) {
+    wakers.into_iter().filter(|(_, wake)| *wake).for_each(|(waker, _)| waker.wake());
 }
 
 /// Calls that wait for the same thing. Whoever finds that thing free hands it to the front of the

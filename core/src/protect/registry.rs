@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use foldhash::fast::FixedState;
 use http::Uri;
-use http::uri::Scheme;
 
 use super::guards::{Guards, Worth};
 use super::line::Wakers;
@@ -26,7 +25,7 @@ pub(crate) struct Scope {
 
 impl Scope {
     /// Runs `work` under the lock, serves the lines, and only then runs any waker.
-    #[inline]
+    #[inline(always)]
     pub(super) fn with<T>(&self, now: Time, work: impl FnOnce(&mut Guards, &mut Wakers) -> T) -> T {
         let mut wakers = Wakers::default();
         let mut guards = lock(&self.guards);
@@ -73,17 +72,15 @@ impl Registry {
         Self { protection: Arc::new(protection), maps }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn for_uri(&self, uri: &Uri, now: Time) -> Result<Arc<Scope>, Invalid> {
-        let space = match uri.scheme() {
-            Some(scheme) if *scheme == Scheme::HTTPS => Some(HTTPS),
-            Some(scheme) if *scheme == Scheme::HTTP => Some(HTTP),
-            _ => None,
-        };
-        let known = space
-            .zip(uri.authority())
-            .and_then(|(space, at)| lock(&self.maps).find(space, at.as_str()));
-        known.map_or_else(|| Ok(self.for_origin(&Origin::of_uri(uri)?, now)), Ok)
+        if let (Some(scheme @ ("https" | "http")), Some(at)) = (uri.scheme_str(), uri.authority())
+            && let Some(known) =
+                lock(&self.maps).find(if scheme == "https" { HTTPS } else { HTTP }, at.as_str())
+        {
+            return Ok(known);
+        }
+        Ok(self.for_origin(&Origin::of_uri(uri)?, now))
     }
 
     pub(crate) fn for_origin(&self, origin: &Origin, now: Time) -> Arc<Scope> {
@@ -150,7 +147,7 @@ fn place(name: &str, is_origin: bool) -> (usize, &str) {
 }
 
 impl Maps {
-    #[inline]
+    #[inline(always)]
     fn find(&mut self, space: usize, key: &str) -> Option<Arc<Scope>> {
         self.uses += 1;
         let entry = self.by_space[space].get_mut(key)?;
@@ -191,7 +188,7 @@ impl Maps {
 }
 
 /// No user code runs under these locks, so a poisoned one still holds consistent counts.
-#[inline]
+#[inline(always)]
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

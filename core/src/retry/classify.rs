@@ -6,13 +6,14 @@ use http::request::Parts;
 use http::{HeaderMap, Method, StatusCode, Uri};
 
 use super::observation::Met;
+use super::policy::Classifier;
 use super::{Observation, Policy, StopReason};
 use crate::failure::{Delivery, Failure, FailureKind};
 use crate::time::Now;
 
 impl Policy {
     /// The rule that the settings give, before any classifier has its say.
-    #[inline]
+    #[inline(always)]
     fn rule(&self, trial: &Trial<'_>) -> Class {
         let this = &*self.0;
         match trial.observation.0 {
@@ -69,9 +70,15 @@ impl Policy {
     /// assert!(policy.permits(class, policy.is_idempotent(&post)).is_err());
     /// # Ok::<(), http::Error>(())
     /// ```
-    #[inline]
+    #[inline(always)]
     pub fn classify(&self, trial: &Trial<'_>) -> Class {
-        let Some(classifier) = &self.0.classifier else { return self.rule(trial) };
+        match &self.0.classifier {
+            None => self.rule(trial),
+            Some(classifier) => self.consult(classifier, trial),
+        }
+    }
+
+    fn consult(&self, classifier: &Classifier, trial: &Trial<'_>) -> Class {
         let failure = trial.failure();
         // The caller's own decisions to stop are not the classifier's to overrule.
         if failure.is_some_and(|f| {
@@ -120,7 +127,7 @@ impl Policy {
 }
 
 /// Whether a status says that the server did not act on the request.
-#[inline]
+#[inline(always)]
 pub fn declines(status: StatusCode) -> bool {
     matches!(status.as_u16(), 307 | 308 | 401 | 408 | 413 | 425 | 429)
 }

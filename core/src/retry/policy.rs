@@ -205,7 +205,7 @@ impl Policy {
         self.0.trust_idempotency_key && request.headers.get(IDEMPOTENCY_KEY).is_some_and(has_key)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lists(&self, status: StatusCode) -> bool {
         // The list is sorted, so most successes fail the first test.
         let (statuses, status) = (&self.0.statuses, status.as_u16());
