@@ -108,7 +108,7 @@ impl Credentials {
         u32::from(fetches) * JOBS_PER_CALL * REQUESTS_PER_JOB
     }
 
-    fn origins(&self) -> &[Origin] {
+    pub(crate) fn origins(&self) -> &[Origin] {
         match &self.0 {
             Kind::Fixed(fixed) => &fixed.origins,
             Kind::Tokens(slot) => &slot.settings.origins,

@@ -103,6 +103,11 @@ impl Options {
         self.0.label.as_deref()
     }
 
+    #[cfg(feature = "sim")]
+    pub(crate) fn max_history(&self) -> usize {
+        self.0.history
+    }
+
     /// What hides secrets in errors and events.
     pub fn redactor(&self) -> &Redactor {
         &self.0.redactor

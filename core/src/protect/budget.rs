@@ -174,6 +174,11 @@ impl Budget {
         self.max_queue_time
     }
 
+    #[cfg(feature = "sim")]
+    pub(crate) fn queues(&self) -> bool {
+        !self.max_queue_time.is_zero()
+    }
+
     pub(super) fn is_drained(&self, now: Time) -> bool {
         self.tokens(now) < self.reserve
     }

@@ -20,6 +20,8 @@ pub use builder::PolicyBuilder;
 pub use classify::{Class, KeyedConflict, Trial, Verdict, declines};
 pub use observation::Observation;
 pub use operation::{Mark, Marked, OperationError, RetryError};
+#[cfg(feature = "sim")]
+pub(crate) use policy::Methods;
 pub use policy::{IDEMPOTENCY_KEY, Policy};
 pub use schedule::{Decision, Retry};
 pub use stop::StopReason;

@@ -24,10 +24,10 @@ const MOST_REQUESTS: usize = 10_000;
 const MOST_STEPS: u32 = 1_000_000;
 
 /// All that lies outside a call.
-pub(super) struct Outside<'a> {
+pub(super) struct Outside<'a, 'w> {
     /// Gives the reply to a request, from its head, its place in its call and the time.
     pub(super) server: &'a mut dyn FnMut(&Parts, usize, Time) -> Reply,
-    pub(super) issuer: Issuer<'a>,
+    pub(super) issuer: &'a mut Issuer<'w>,
 }
 
 pub(super) struct Driver {
@@ -76,7 +76,7 @@ impl Driver {
     }
 
     /// Runs a call that has the engine to itself.
-    pub(super) fn run(mut self, outside: &mut Outside<'_>) -> Result<Trace, Invalid> {
+    pub(super) fn run(mut self, outside: &mut Outside<'_, '_>) -> Result<Trace, Invalid> {
         while let Some(next) = self.advance(self.now, outside, None)? {
             self.now = next;
         }
@@ -87,7 +87,7 @@ impl Driver {
     pub(super) fn advance(
         &mut self,
         now: Time,
-        outside: &mut Outside<'_>,
+        outside: &mut Outside<'_, '_>,
         waker: Option<&Waker>,
     ) -> Result<Option<Time>, Invalid> {
         self.now = now;
@@ -98,7 +98,7 @@ impl Driver {
         loop {
             let mut fetch_due = None;
             for fetch in &mut self.fetches {
-                let due = fetch.advance(now, &mut outside.issuer, &mut self.log.fetches)?;
+                let due = fetch.advance(now, outside.issuer, &mut self.log.fetches)?;
                 fetch_due = earliest(fetch_due, due);
             }
             if self.done.is_some() {
@@ -138,7 +138,7 @@ impl Driver {
     /// Takes one step. Gives a time if the call has nothing to do until then.
     fn step(
         &mut self,
-        outside: &mut Outside<'_>,
+        outside: &mut Outside<'_, '_>,
         waker: Option<&Waker>,
     ) -> Result<Option<Time>, Invalid> {
         let step = match waker {
@@ -163,7 +163,7 @@ impl Driver {
         Ok(None)
     }
 
-    fn send(&mut self, attempt: Attempt, outside: &mut Outside<'_>) -> Result<(), Invalid> {
+    fn send(&mut self, attempt: Attempt, outside: &mut Outside<'_, '_>) -> Result<(), Invalid> {
         let (head, index, now) = (self.call.request(), self.log.sent.len(), self.now);
         let reply = (outside.server)(head, index, now);
         reply.0.invalid.clone().map_or(Ok(()), Err)?;

@@ -1,7 +1,8 @@
 //! The real call machine on virtual time, with no adapter and no socket.
 //!
 //! A [`Simulator`] runs a [`Request`] in a [`World`], which says what each attempt meets, and gives a
-//! [`Trace`]. The same inputs always give the same trace.
+//! [`Trace`]. The same inputs always give the same trace. A [`Check`] judges a trace, a [`Fleet`] runs
+//! many calls through one engine, and [`Bounds`] give the worst case without running anything.
 //!
 //! ```
 //! use redial_core::retry::Policy;
@@ -16,9 +17,21 @@
 //! # Ok::<(), redial_core::Invalid>(())
 //! ```
 
+mod bounds;
+mod check;
 mod driver;
+mod fleet;
+mod fleet_trace;
+#[cfg(all(test, feature = "proptest"))]
+mod forgeries;
+mod promises;
+mod random;
 mod reply;
 mod request;
+mod secrets;
+mod server;
+#[cfg(feature = "proptest")]
+pub mod strategy;
 mod tokens;
 mod trace;
 mod wire;
@@ -26,9 +39,14 @@ mod world;
 
 use std::time::Duration;
 
+pub use self::bounds::{Bounds, Unbounded};
+pub use self::check::{Check, Violation};
 use self::driver::{Driver, Outside};
+pub use self::fleet::Fleet;
+pub use self::fleet_trace::FleetTrace;
 pub use self::reply::Reply;
 pub use self::request::Request;
+pub use self::server::Server;
 use self::tokens::Issuer;
 pub use self::trace::{Sent, Trace, Waited};
 pub use self::world::World;
@@ -65,7 +83,7 @@ impl Simulator {
         let options = tokens::options_for(&self.options, request)?;
         let server = &mut |_: &_, index, _| world::nth(&world.replies, index);
         Driver::new(&engine, &options, request, Time::ZERO)?
-            .run(&mut Outside { server, issuer: Issuer::new(&world.token_replies) })
+            .run(&mut Outside { server, issuer: &mut Issuer::new(&world.token_replies) })
     }
 }
 

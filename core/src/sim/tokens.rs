@@ -123,7 +123,7 @@ fn call(token: TokenRequest, issuer: &mut Issuer<'_>, now: Time) -> Result<Trace
         (reply, _) => reply,
     };
     Driver::new(&engine, &options, &request, now)?
-        .run(&mut Outside { server, issuer: Issuer::default() })
+        .run(&mut Outside { server, issuer: &mut Issuer::default() })
 }
 
 fn response(trace: &Trace) -> Option<Response<&[u8]>> {

@@ -40,9 +40,13 @@ pub(super) fn nth(replies: &[Reply], index: usize) -> Reply {
 
 impl fmt::Debug for World {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(&self.replies).finish()?;
+        // A reply has commas of its own.
+        let story = |replies: &[Reply]| {
+            replies.iter().map(|reply| format!("{reply:?}")).collect::<Vec<_>>().join("; then ")
+        };
+        write!(f, "[{}]", story(&self.replies))?;
         if !self.token_replies.is_empty() {
-            write!(f, ", tokens {:?}", self.token_replies)?;
+            write!(f, ", tokens [{}]", story(&self.token_replies))?;
         }
         write!(f, ", seed {}", self.seed)
     }

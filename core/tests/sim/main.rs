@@ -1,8 +1,40 @@
 //! The simulator, and the call machine under it.
 
+mod bounds;
+mod checks;
+mod fleets;
+mod jitter;
+mod promises;
 mod scripts;
+mod settings;
 
+use std::fmt::Debug;
 use std::time::Duration;
+
+use proptest::strategy::Strategy;
+use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestCaseResult, TestError, TestRunner};
+
+/// Tries the same `cases` every time, unless `PROPTEST_CASES` or `PROPTEST_RNG_SEED` asks for others.
+fn search<S: Strategy>(
+    cases: u32,
+    inputs: S,
+    test: impl Fn(S::Value) -> TestCaseResult,
+) -> Result<(), TestError<S::Value>> {
+    let config = Config {
+        cases,
+        rng_algorithm: RngAlgorithm::XorShift,
+        rng_seed: RngSeed::Fixed(1),
+        max_shrink_iters: 20_000,
+        failure_persistence: None,
+        ..Config::default()
+    };
+    TestRunner::new(proptest::test_runner::contextualize_config(config)).run(&inputs, test)
+}
+
+#[track_caller]
+fn holds<T: Debug>(result: Result<(), TestError<T>>) {
+    result.unwrap_or_else(|error| panic!("{error}"));
+}
 
 fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)

@@ -1,0 +1,82 @@
+//! The promise about credentials, judged from a trace.
+
+use http::header::{AUTHORIZATION, COOKIE, PROXY_AUTHORIZATION};
+use http::uri::Scheme;
+use http::{HeaderName, HeaderValue, StatusCode, Uri};
+
+use super::check::{Finding, ensure};
+use super::{Sent, Trace};
+
+/// A shorter value could turn up in a message by chance.
+const SHORTEST_SECRET: usize = 8;
+
+pub(super) fn guards_credentials(trace: &Trace) -> Finding {
+    let mut printed = None;
+    for (sent, number) in trace.sent().iter().zip(1..) {
+        for (name, value) in credentials(sent) {
+            ensure!(
+                is_entitled(trace, sent, name, value),
+                "#{number} took {name} to another origin"
+            );
+        }
+        let headers = credentials(sent).filter_map(|(_, value)| value.to_str().ok());
+        let query = sent.uri.query().into_iter().flat_map(|query| query.split('&'));
+        let secrets = headers
+            .filter_map(|value| value.rsplit(' ').next())
+            .chain(query.filter_map(|pair| Some(pair.split_once('=')?.1)));
+        for secret in secrets.filter(|secret| secret.len() >= SHORTEST_SECRET) {
+            let printed = printed.get_or_insert_with(|| format!("{0} {0:?}", trace.outcome()));
+            ensure!(!printed.contains(secret), "the outcome prints a secret of #{number}");
+        }
+    }
+    Ok(())
+}
+
+fn credentials(sent: &Sent) -> impl Iterator<Item = (&HeaderName, &HeaderValue)> {
+    sent.headers.iter().filter(|(name, _)| {
+        [AUTHORIZATION, PROXY_AUTHORIZATION, COOKIE].contains(name) || *name == "x-api-key"
+    })
+}
+
+fn is_entitled(trace: &Trace, sent: &Sent, name: &HeaderName, value: &HeaderValue) -> bool {
+    let place = Place::of(&sent.uri);
+    if trace.request.headers.get_all(name).iter().any(|own| own == value) {
+        return Place::of(&trace.request.uri).admits(&place);
+    }
+    let Some(credentials) = trace.options.credentials() else { return false };
+    match credentials.origins() {
+        // An answer to a challenge belongs to the origin that got it first, or to one that asked.
+        [] => {
+            let mut here = trace.sent().iter().filter(|other| Place::of(&other.uri).admits(&place));
+            let first = trace.sent().iter().find(|other| other.headers.get(name) == Some(value));
+            first.is_some_and(|first| Place::of(&first.uri).admits(&place))
+                || here.any(|other| other.status() == Some(StatusCode::UNAUTHORIZED))
+        }
+        origins => origins.iter().any(|own| {
+            let host = own.host().to_string();
+            Place { https: own.is_https(), host: &host, port: own.port() }.admits(&place)
+        }),
+    }
+}
+
+/// An origin, compared here rather than by the type that the machine trusts.
+struct Place<'a> {
+    https: bool,
+    host: &'a str,
+    port: u16,
+}
+
+impl<'a> Place<'a> {
+    fn of(uri: &'a Uri) -> Self {
+        let https = uri.scheme() == Some(&Scheme::HTTPS);
+        let port = uri.port_u16().unwrap_or(if https { 443 } else { 80 });
+        Self { https, host: uri.host().unwrap_or_default(), port }
+    }
+
+    /// Whether a credential that was given for this place may go to `other`.
+    fn admits(&self, other: &Place<'_>) -> bool {
+        let (from, to) = ((self.https, self.port), (other.https, other.port));
+        self.host.eq_ignore_ascii_case(other.host)
+            && (from == to || (from, to) == ((false, 80), (true, 443)))
+    }
+}

@@ -1,0 +1,81 @@
+//! Fleets: calls that share an engine, and a server of finite capacity.
+
+use std::time::Duration;
+
+use redial_core::protect::{Budget, Protection};
+use redial_core::retry::Policy;
+use redial_core::sim::{Fleet, FleetTrace, Reply, Request, Server, Simulator, Trace, World};
+
+use crate::{ms, secs};
+
+fn run(budget: Option<Budget>, fleet: &Fleet) -> FleetTrace {
+    let simulator = Simulator::new(Policy::default());
+    simulator.protection(Protection::new().budget(budget)).run_fleet(fleet).unwrap()
+}
+
+fn without_retries() -> Simulator {
+    Simulator::new(Policy::builder().attempts(1).build().unwrap())
+}
+
+#[test]
+fn a_server_takes_requests_at_its_rate_and_sheds_those_past_its_backlog() {
+    let server = Server::new(100).latency(ms(5)).backlog(ms(90));
+    let run = without_retries().run_fleet(&Fleet::new(40, server)).unwrap();
+    assert_eq!((run.load(), run.success_share()), (1.0, 0.25));
+    assert_eq!([0.0, 50.0, 90.0, 100.0].map(|at| run.latency(at)), [5, 5, 55, 95].map(ms));
+}
+
+#[test]
+fn an_outage_fails_just_the_calls_that_arrive_in_it() {
+    let fleet = Fleet::new(100, Server::new(100).outage(secs(2), secs(3))).arriving_over(secs(10));
+    let run = without_retries().run_fleet(&fleet).unwrap();
+    let failed = (0..100).filter(|&caller| !run.calls()[caller].outcome().is_success());
+    assert!(failed.eq(20..50));
+}
+
+#[test]
+fn the_budget_damps_an_outage_and_carries_a_crowd_through_a_blip() {
+    let through = |outage| Fleet::new(200, Server::new(5000).outage(Duration::ZERO, outage));
+    assert_eq!(run(None, &through(secs(999))).load(), 3.0);
+    assert!(run(Some(Budget::new()), &through(secs(999))).load() < 1.2);
+    assert_eq!(run(None, &through(secs(3))).success_share(), 0.0);
+    assert_eq!(run(Some(Budget::new()), &through(secs(3))).success_share(), 1.0);
+}
+
+#[test]
+fn a_freed_slot_wakes_the_next_caller_at_once() {
+    let simulator = without_retries().protection(Protection::new().max_in_flight(1));
+    let fleet = Fleet::in_worlds(4, |_| World::new([Reply::ok("").after(ms(7))]));
+    let queued: Vec<_> =
+        simulator.run_fleet(&fleet).unwrap().calls().iter().map(Trace::queued).collect();
+    assert_eq!(queued, [0, 7, 14, 21].map(ms));
+}
+
+#[test]
+fn callers_who_are_all_refused_share_one_new_token() {
+    let replies = [Reply::status(401).after(ms(10)), Reply::ok("in")];
+    let world = World::new(replies).token_replies([Reply::status(200).after(ms(70))]);
+    let fleet = Fleet::in_worlds(50, move |_| world.clone()).request(Request::get().signed_in());
+    let run = run(None, &fleet);
+    assert_eq!(run.calls().iter().map(Trace::token_requests).sum::<usize>(), 1);
+    assert_eq!((run.success_share(), run.latency(100.0)), (1.0, ms(80)));
+}
+
+#[test]
+fn a_seed_replays_a_fleet_exactly() {
+    let fleet = Fleet::new(100, Server::new(50).outage(secs(1), secs(2))).arriving_over(secs(4));
+    let timelines =
+        |seed| format!("{:?}", run(Some(Budget::new()), &fleet.clone().seed(seed)).calls());
+    assert_eq!(timelines(1), timelines(1));
+    assert_ne!(timelines(1), timelines(2));
+}
+
+#[test]
+fn a_bad_fleet_is_named() {
+    for (callers, capacity, name) in
+        [(0, 1, "callers"), (usize::MAX, 1, "callers"), (1, 0, "server capacity")]
+    {
+        let fleet = Fleet::new(callers, Server::new(capacity));
+        assert_eq!(without_retries().run_fleet(&fleet).unwrap_err().name(), name);
+    }
+}

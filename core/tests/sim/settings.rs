@@ -1,0 +1,95 @@
+//! Strategies for the settings beyond a policy: redirects, hedging, credentials and guards.
+
+use proptest::option;
+use proptest::prelude::*;
+use proptest::sample::select;
+use redial_core::auth::{Credentials, Grant};
+use redial_core::call::Options;
+use redial_core::protect::{Breaker, Budget, Hedge, Pause, Protection, RateLimit};
+use redial_core::redirect::Redirects;
+use redial_core::retry::{Policy, Verdict};
+use redial_core::sim::strategy::policies;
+use redial_core::sim::{Request, Simulator};
+
+use crate::{ms, secs};
+
+/// All the settings of a run. Credentials keep their tokens, so each run builds its own.
+#[derive(Debug, Clone)]
+pub(crate) struct Settings {
+    policy: Policy,
+    peeks: bool,
+    redirects: Redirects,
+    hedge: Option<Hedge>,
+    sign_in: Option<SignIn>,
+    guards: [bool; 6],
+}
+
+#[derive(Debug, Clone, Copy)]
+enum SignIn {
+    Bearer,
+    Provider,
+    Grant,
+}
+
+pub(crate) fn settings() -> impl Strategy<Value = Settings> {
+    let anywhere = Redirects::any_host().allow_downgrade(true);
+    let redirects = select(vec![Redirects::default(), Redirects::none(), anywhere.max_hops(2)]);
+    let hedge = (select(&[20, 1000, 15_000][..]), 1..4u32)
+        .prop_map(|(after, most)| Hedge::after(ms(after)).per_call(most));
+    let sign_in = option::of(select(&[SignIn::Bearer, SignIn::Provider, SignIn::Grant][..]));
+    let guards = proptest::array::uniform(prop::bool::weighted(0.3));
+    (policies(), prop::bool::weighted(0.3), redirects, option::of(hedge), sign_in, guards).prop_map(
+        |(policy, peeks, redirects, hedge, sign_in, guards)| Settings {
+            policy,
+            peeks,
+            redirects,
+            hedge,
+            sign_in,
+            guards,
+        },
+    )
+}
+
+impl Settings {
+    pub(crate) fn simulator(&self, request: &Request) -> Simulator {
+        let policy = if self.peeks { peeking(&self.policy) } else { self.policy.clone() };
+        let options = Options::builder().policy(policy).redirects(self.redirects.clone());
+        // A request with its own `Authorization` may not have credentials as well.
+        let sign_in = self.sign_in.filter(|_| !format!("{request:?}").contains("authorization"));
+        let options = options.hedge(self.hedge).credentials(sign_in.map(credentials));
+        Simulator::new(options.build().unwrap()).protection(self.protection())
+    }
+
+    fn protection(&self) -> Protection {
+        let guards: [fn(Protection) -> Protection; 6] = [
+            |guards| guards.budget(Budget::new().reserve(1).refill(0.2)),
+            |guards| guards.budget(None),
+            |guards| guards.breaker(Breaker::new().consecutive_failures(2).open_for(secs(1))),
+            |guards| guards.rate_limit(RateLimit::per_second(0.5).burst(2)),
+            |guards| guards.max_in_flight(2),
+            |guards| guards.shared_pause(Pause::new()),
+        ];
+        let chosen = guards.into_iter().zip(self.guards).filter(|(_, on)| *on);
+        chosen.fold(Protection::new(), |guards, (add, _)| add(guards))
+    }
+}
+
+fn peeking(policy: &Policy) -> Policy {
+    let policy = policy.to_builder().classifier(|trial| match trial.body() {
+        None => Verdict::ReadBody(4),
+        Some(b"hell") => Verdict::Retry,
+        Some(_) => Verdict::Abstain,
+    });
+    policy.build().unwrap()
+}
+
+fn credentials(sign_in: SignIn) -> Credentials {
+    let builder = Credentials::builder("https://api.test");
+    let builder = match sign_in {
+        SignIn::Bearer => builder.bearer("a-fixed-token"),
+        SignIn::Provider => builder.provider(),
+        SignIn::Grant => builder
+            .grant(Grant::client_credentials("https://login.test/token").client("id", "secret")),
+    };
+    builder.build().unwrap()
+}
