@@ -2,9 +2,9 @@
 
 use std::cell::Cell;
 use std::convert::Infallible;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use redial_core::retry::{Decision, Mark, OperationError, Policy, Retry, RetryError};
+use redial_core::retry::{Decision, Mark, OperationError, Policy, Retry, RetryError, StopReason};
 use redial_core::time::Time;
 
 /// One attempt's result: a value to return, or something to judge and its mark.
@@ -82,69 +82,54 @@ fn run<T, E, U>(
     policy: &Policy,
     mut attempt: impl FnMut() -> Judged<T, E, U>,
 ) -> Result<T, RetryError<E, U>> {
-    let mut schedule = Schedule::new(policy, Instant::now);
+    let watch = Stopwatch::start(policy, Instant::now);
+    let mut judged = match attempt() {
+        Ok(value) => return Ok(value),
+        Err(judged) => judged,
+    };
+    let mut retry = Retry::new(policy, seed(), Time::ZERO);
     loop {
-        let (last, mark) = match attempt() {
+        let (last, mark) = judged;
+        match retry.next(mark, watch.read(Instant::now)) {
+            Decision::Stop(reason) => return Err(give_up(&retry, reason, mark, Some(last))),
+            Decision::Wait(wait) => {
+                drop(last);
+                if !wait.is_zero() {
+                    std::thread::sleep(wait);
+                }
+            }
+        }
+        judged = match attempt() {
             Ok(value) => return Ok(value),
             Err(judged) => judged,
         };
-        let wait = schedule.next(mark).map_err(|error| error.with_last(Some(last)))?;
-        if !wait.is_zero() {
-            std::thread::sleep(wait);
-        }
     }
 }
 
-/// The core's [`Retry`], made only when it is needed, and a clock that is read only if the policy
-/// has a time limit.
-struct Schedule<'a, C> {
-    policy: &'a Policy,
-    clock: C,
-    start: Option<Instant>,
-    retry: Option<Retry>,
+/// The time since an operation began. It reads the clock only if the policy has a time limit.
+#[derive(Clone, Copy)]
+struct Stopwatch(Option<Instant>);
+
+impl Stopwatch {
+    #[inline]
+    fn start(policy: &Policy, clock: fn() -> Instant) -> Self {
+        Self((policy.deadline().is_some() || policy.attempt_timeout().is_some()).then(clock))
+    }
+
+    #[inline]
+    fn read(self, clock: fn() -> Instant) -> Time {
+        self.0.map_or(Time::ZERO, |start| Time::ZERO + clock().saturating_duration_since(start))
+    }
 }
 
-impl<'a, C: Fn() -> Instant> Schedule<'a, C> {
-    #[inline]
-    fn new(policy: &'a Policy, clock: C) -> Self {
-        let timed = policy.deadline().is_some() || policy.attempt_timeout().is_some();
-        Self { policy, start: timed.then(&clock), clock, retry: None }
-    }
-
-    #[inline]
-    fn now(&self) -> Time {
-        self.start.map_or(Time::ZERO, |start| {
-            Time::ZERO + (self.clock)().saturating_duration_since(start)
-        })
-    }
-
-    #[inline]
-    fn retry(&mut self) -> &mut Retry {
-        self.retry.get_or_insert_with(|| Retry::new(self.policy, seed(), Time::ZERO))
-    }
-
-    /// When to drop an attempt that begins now. The default limits never do, and cost nothing here.
-    #[cfg(feature = "async")]
-    #[inline]
-    fn interrupt_at(&mut self) -> Option<Instant> {
-        if self.policy.has_default_deadline() && self.policy.attempt_timeout().is_none() {
-            return None;
-        }
-        let (start, now) = (self.start?, self.now());
-        start.checked_add(self.retry().interrupt_at(now)?.since(Time::ZERO))
-    }
-
-    #[inline]
-    fn next<E, U>(&mut self, mark: Mark) -> Result<Duration, RetryError<E, U>> {
-        let now = self.now();
-        let retry = self.retry();
-        match retry.next(mark, now) {
-            Decision::Wait(wait) => Ok(wait),
-            Decision::Stop(reason) => {
-                Err(RetryError::new(reason, retry.attempts()).with_suggested_wait(mark.hint()))
-            }
-        }
-    }
+#[inline]
+fn give_up<E, U>(
+    retry: &Retry,
+    reason: StopReason,
+    mark: Mark,
+    last: Option<Result<U, E>>,
+) -> RetryError<E, U> {
+    RetryError::new(reason, retry.attempts()).with_suggested_wait(mark.hint()).with_last(last)
 }
 
 /// A seed for jitter. Each thread asks the system once, and counts on from there.
@@ -170,6 +155,8 @@ pub use nonblocking::{retry_on, retry_with_on};
 
 #[cfg(feature = "async")]
 mod nonblocking {
+    use std::time::Duration;
+
     use super::*;
     use crate::Runtime;
     use crate::net::before;
@@ -201,36 +188,69 @@ mod nonblocking {
         mut operation: impl FnMut() -> F,
         mut judge: impl FnMut(F::Output) -> Judged<T, E, U>,
     ) -> Result<T, RetryError<E, U>> {
-        let mut schedule = Schedule::new(policy, R::now);
-        let mut last = None;
+        let watch = Stopwatch::start(policy, R::now);
+        if policy.interrupts_attempts() {
+            return run_interruptibly::<R, _, _, _, _>(policy, watch, operation, judge).await;
+        }
+        let mut retry = None;
         loop {
-            // Only an attempt that can be interrupted needs the result before it, which may hold
-            // something that the attempt needs, such as a pool's only connection.
-            let limit = schedule.interrupt_at();
-            last = last.filter(|_| limit.is_some());
-            let output = match limit {
-                None => Some(operation().await),
-                Some(at) => before(async { R::sleep_until(at).await }, operation()).await,
+            let (last, mark) = match judge(operation().await) {
+                Ok(value) => return Ok(value),
+                Err(judged) => judged,
             };
-            let timed_out = output.is_none();
-            let mark = match output.map(&mut judge) {
-                Some(Ok(value)) => return Ok(value),
-                Some(Err((result, mark))) => {
-                    last = Some(result);
-                    mark
-                }
-                None => Mark::Transient,
-            };
-            let wait = match schedule.next(mark) {
-                Ok(wait) => wait,
-                Err(error) => return Err(error.with_timed_out(timed_out).with_last(last)),
-            };
-            if !wait.is_zero() {
-                match R::now().checked_add(wait) {
-                    Some(at) => R::sleep_until(at).await,
-                    None => std::future::pending().await,
+            let retry = retry.get_or_insert_with(|| Retry::new(policy, seed(), Time::ZERO));
+            match retry.next(mark, watch.read(R::now)) {
+                Decision::Stop(reason) => return Err(give_up(retry, reason, mark, Some(last))),
+                Decision::Wait(wait) => {
+                    // It may hold something that others need, such as a pool's only connection.
+                    drop(last);
+                    if !wait.is_zero() {
+                        sleep::<R>(wait).await;
+                    }
                 }
             }
+        }
+    }
+
+    /// An attempt that is dropped returns nothing, so this keeps the result of the one before.
+    async fn run_interruptibly<R: Runtime, T, E, U, F: Future>(
+        policy: &Policy,
+        watch: Stopwatch,
+        mut operation: impl FnMut() -> F,
+        mut judge: impl FnMut(F::Output) -> Judged<T, E, U>,
+    ) -> Result<T, RetryError<E, U>> {
+        let (mut retry, mut last) = (Retry::new(policy, seed(), Time::ZERO), None);
+        loop {
+            let limit = watch.0.zip(retry.interrupt_at(watch.read(R::now)));
+            let limit = limit.and_then(|(start, at)| start.checked_add(at.since(Time::ZERO)));
+            let (mark, timed_out) =
+                match before(sleep_until::<R>(limit), operation()).await.map(&mut judge) {
+                    Some(Ok(value)) => return Ok(value),
+                    Some(Err((result, mark))) => {
+                        last = Some(result);
+                        (mark, false)
+                    }
+                    None => (Mark::Transient, true),
+                };
+            match retry.next(mark, watch.read(R::now)) {
+                Decision::Stop(reason) => {
+                    return Err(give_up(&retry, reason, mark, last).with_timed_out(timed_out));
+                }
+                Decision::Wait(Duration::ZERO) => {}
+                Decision::Wait(wait) => sleep::<R>(wait).await,
+            }
+        }
+    }
+
+    async fn sleep<R: Runtime>(wait: Duration) {
+        sleep_until::<R>(R::now().checked_add(wait)).await;
+    }
+
+    /// A time that the clock cannot hold never comes.
+    async fn sleep_until<R: Runtime>(at: Option<Instant>) {
+        match at {
+            Some(at) => R::sleep_until(at).await,
+            None => std::future::pending().await,
         }
     }
 }

@@ -199,7 +199,7 @@ impl Backoff {
     }
 
     /// The delay before `retry`, in nanoseconds.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn draw(
         &self,
         retry: u32,
@@ -259,7 +259,7 @@ impl Backoff {
     }
 
     /// The delay before the ceiling and jitter, for the growths that depend on the count alone.
-    #[inline]
+    #[inline(always)]
     fn nominal(&self, retry: u32) -> u64 {
         match self.growth {
             Growth::Linear => self.base.saturating_mul(retry.max(1).into()),
@@ -276,7 +276,7 @@ impl Backoff {
 
     /// The window that a delay is drawn from. It is narrowed, rather than the draw clamped, so that
     /// delays do not pile up on the floor or the ceiling.
-    #[inline]
+    #[inline(always)]
     fn window(&self, nominal: u64) -> (u64, u64) {
         let cap = self.cap();
         let delay = nominal.max(self.floor).min(cap);
@@ -309,6 +309,7 @@ impl Backoff {
 fn scale(base: u64, by: f64, times: u32) -> u64 {
     match times {
         0 => base,
+        1 => (base as f64 * by) as u64,
         _ => (base as f64 * by.powi(times.min(i32::MAX as u32) as i32)) as u64,
     }
 }

@@ -142,6 +142,13 @@ impl Policy {
         self.0.attempt_timeout
     }
 
+    /// Whether an operation can run out of time while it is under way: there is an attempt timeout,
+    /// or a deadline that was set.
+    #[inline]
+    pub fn interrupts_attempts(&self) -> bool {
+        self.0.attempt_timeout.is_some() || matches!(self.0.deadline, Limit::Set(Some(_)))
+    }
+
     /// The limit on getting a connection, if any.
     pub fn connect_timeout(&self) -> Option<Duration> {
         self.0.connect_timeout

@@ -48,7 +48,7 @@ pub struct Retry {
 
 impl Retry {
     /// Starts an operation at `start`. The same seed and inputs give the same waits.
-    #[inline]
+    #[inline(always)]
     pub fn new(policy: &Policy, seed: u64, start: Time) -> Self {
         let deadline = policy.deadline().map(|span| start + span);
         Self {
@@ -61,7 +61,7 @@ impl Retry {
     }
 
     /// Counts an attempt that ended at `now`, and decides what follows it.
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, mark: Mark, now: Time) -> Decision {
         let stop = match mark {
             Mark::Done => StopReason::Answered,
@@ -95,7 +95,7 @@ impl Retry {
     }
 
     /// Counts an attempt that may be repeated, and finds the wait before the next.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn after(
         &mut self,
         last: &Observation<'_>,
@@ -129,7 +129,7 @@ impl Retry {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn within_deadline(&self, wait: u64, now: Time) -> Decision {
         if self.deadline.is_some_and(|deadline| now.plus_nanos(wait) >= deadline) {
             return Decision::Stop(StopReason::Deadline);
