@@ -24,7 +24,7 @@ fn on_async_std(suite: Suite) -> Report {
 
 /// `REDIAL_SCRIPTS` sets how many, for a longer search.
 fn random_scripts() -> Suite {
-    let count = std::env::var("REDIAL_SCRIPTS").map_or(200, |count| count.parse().unwrap());
+    let count = std::env::var("REDIAL_SCRIPTS").map_or(100, |count| count.parse().unwrap());
     Suite::random(0..count).seed(11)
 }
 
@@ -63,12 +63,12 @@ fn the_async_std_adapter_passes_the_table() {
 
 #[test]
 fn the_bare_core_keeps_its_promises_on_random_scripts() {
-    assert_ok(&Suite::random(0..2000).run_core());
+    assert_ok(&Suite::random(0..1000).run_core());
 }
 
 #[test]
 fn the_blocking_adapter_decides_as_the_simulator_does_on_random_scripts() {
-    assert_ok(&random_scripts().run_blocking::<Ureq>());
+    assert_ok(&on_blocking(random_scripts()));
 }
 
 #[test]

@@ -9,13 +9,13 @@ use redial_core::redirect::Redirects;
 use redial_core::retry::{Backoff, Jitter};
 
 use super::meet::{file, ok, redirect, status};
-use super::{BodyFault, Limit, Meet, Protocol, Safety, Scenario, Target, Upload};
+use super::{Limit, Meet, Protocol, Safety, Scenario, Target, Upload};
 use crate::server::Handshake;
 
 /// The scenario that this seed stands for.
 pub(crate) fn random(seed: u64) -> Scenario {
     let rng = &mut Rng::with_seed(seed);
-    let protocol = pick(rng, [Protocol::Plain, Protocol::Plain, Protocol::Tls]);
+    let protocol = pick(rng, [Protocol::Plain, Protocol::Plain, Protocol::Tls, Protocol::Http2]);
     // Timeouts cost real time, so few scripts have one.
     let limit = (rng.u8(..10) == 0).then_some(Limit::Response);
     let length = rng.usize(1..=5);
@@ -49,6 +49,10 @@ fn trouble(rng: &mut Rng, protocol: Protocol) -> Meet {
         0 | 1 => status(pick(rng, [408, 425, 429, 500, 502, 503, 504])),
         2 => status(pick(rng, [413, 429, 503])).retry_after(rng.u64(..80)),
         3 => pick(rng, [Meet::Reset, Meet::Close]),
+        // These leave the connection open, so no later request would have a name to look up.
+        4 | 5 if protocol == Protocol::Http2 => {
+            pick(rng, [Meet::RefusedStream, Meet::GoAway, Meet::ResetStream])
+        }
         4 => Meet::Lookup(pick(rng, [FailureKind::Dns, FailureKind::NoAddress])),
         5 if protocol == Protocol::Tls => {
             let handshake = Meet::Handshake(pick(rng, [Handshake::Eof, Handshake::Reset]));
@@ -60,10 +64,8 @@ fn trouble(rng: &mut Rng, protocol: Protocol) -> Meet {
         }
         7 => status(401),
         8 | 9 => file(pick(rng, [1, 1, 1, 2])).cut(cut),
-        10 => pick(
-            rng,
-            [ok().cut(cut), ok().chunked().cut(cut), status(503).failing(BodyFault::Close(5))],
-        ),
+        10 => pick(rng, [ok().cut(cut), ok().chunked().cut(cut), status(503).cut(5)]),
+        _ if protocol == Protocol::Http2 => status(412),
         _ => pick(
             rng,
             [
