@@ -46,7 +46,7 @@ fn the_blocking_adapter_passes_the_table_with_its_two_declared_differences() {
     let touched = |by| report.differences().filter(|(_, difference)| *difference == by).count();
     assert_eq!(
         [Difference::NoHttp2, Difference::LosesEarlyReply].map(touched),
-        [12, 1],
+        [13, 1],
         "{report}"
     );
 }

@@ -275,6 +275,9 @@ fn bodies() -> Vec<Scenario> {
         put("a one-shot body that was never read is retried", [Meet::Lookup(Kind::Dns), ok()])
             .upload(Upload::OneShot)
             .succeeds(2),
+        put("a one-shot body is spent by a refused stream", [Meet::RefusedStream, ok()])
+            .upload(Upload::OneShot)
+            .ends(1, Stop::BodyNotReplayable, Kind::StreamRefused),
         put("a one-shot body cannot follow a 307", [redirect(307, Path), ok()])
             .upload(Upload::OneShot)
             .ends(1, Stop::BodyNotReplayable, 307),

@@ -15,7 +15,7 @@ use crate::call::{
     Attempt, AttemptId, Call, Discard, Engine, Options, Outcome, Read, RequestBody, ResponseBody,
     Step, Stream, Wait, WaitReason,
 };
-use crate::failure::Failure;
+use crate::failure::{Failure, FailureKind};
 use crate::time::{Time, earliest};
 
 /// A call that goes past any of these is taken to be endless.
@@ -217,7 +217,9 @@ impl Driver {
         let is_due = |wire: &&mut Wire| wire.due.is_some_and(|at| at <= now);
         let Some(wire) = self.wires.iter_mut().find(is_due) else { return };
         wire.due = None;
-        if self.request.body == Some(RequestBody::OneShot) && wire.left.is_none() {
+        // A refused stream counts as not sent, but its body has been read by then.
+        let refused = matches!(&wire.result, Err(it) if it.kind() == FailureKind::StreamRefused);
+        if self.request.body == Some(RequestBody::OneShot) && wire.left.is_none() && !refused {
             self.call.on_body_intact();
         }
         match &wire.result {
