@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
-    KeyPair, KeyUsagePurpose,
+    KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tempfile::NamedTempFile;
@@ -37,7 +37,7 @@ pub struct Ca {
 impl Ca {
     /// Makes a new authority, which nobody trusts yet.
     pub fn new() -> io::Result<Self> {
-        let key = KeyPair::generate().map_err(io::Error::other)?;
+        let key = new_key()?;
         // With a name of its own, another authority's certificate fails as "unknown issuer", as it would in life.
         let tag: String =
             key.public_key_raw().iter().skip(1).take(6).map(|byte| format!("{byte:02x}")).collect();
@@ -110,7 +110,7 @@ impl Ca {
     ) -> io::Result<Certificate> {
         params.extended_key_usages = vec![purpose];
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate().map_err(io::Error::other)?;
+        let key = new_key()?;
         let cert = params.signed_by(&key, &self.issuer).map_err(io::Error::other)?;
         Ok(Certificate {
             cert_pem: cert.pem(),
@@ -119,6 +119,11 @@ impl Ca {
             key: key.serialize_der(),
         })
     }
+}
+
+/// P-256, because rcgen's default curve is several times slower in an unoptimised build.
+fn new_key() -> io::Result<KeyPair> {
+    KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).map_err(io::Error::other)
 }
 
 impl fmt::Debug for Ca {
