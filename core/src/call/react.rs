@@ -56,11 +56,18 @@ impl Call {
             self.drop_rival();
         }
         self.flight.iter_mut().for_each(|flight| flight.declined |= class == Class::Declined);
+        // An attempt that began with little of the call's time left says nothing about the server by
+        // running out of it. Otherwise a queue on this side could open the circuit.
+        let squeezed = kind == FailureKind::Deadline
+            && self.flight.as_ref().is_some_and(|flight| {
+                self.now.since(flight.began) < flight.began.since(self.started)
+            });
         let report = Report {
             succeeded: (!kind.is_local()
                 && (class.could_pass() || kind.is_retryable() || kind.is_timeout()))
             .then_some(false),
-            proof: (!kind.is_local()).then(|| self.gate.is_failure(&met).then_some(met)),
+            proof: (!kind.is_local() && !squeezed)
+                .then(|| self.gate.is_failure(&met).then_some(met)),
         };
         self.land(Some(failure.clone()), report);
         if self.has_rival() {

@@ -90,6 +90,19 @@ fn a_refusal_by_the_rate_limit_does_not_trip_it() {
 }
 
 #[test]
+fn a_deadline_that_was_mostly_spent_in_a_queue_does_not_trip_it() {
+    for (deadline, state) in [(1010, Circuit::Closed), (3000, Circuit::Open)] {
+        let protection = Protection::new().rate_limit(RateLimit::per_second(1.0));
+        let engine = engine(protection.breaker(Breaker::new().consecutive_failures(1)));
+        once(&engine, 0, status(200));
+        let outcome =
+            Run::on(&engine, exact().deadline(ms(deadline)), ms(0)).play(&[Reply::Silence]);
+        assert_eq!((outcome.stop_reason(), outcome.attempts()), (StopReason::Deadline, 1));
+        assert_eq!(guards(&engine, ms(deadline)).circuit(), Some(state));
+    }
+}
+
+#[test]
 fn a_rule_sets_what_counts_as_failure() {
     let breaker = Breaker::new().consecutive_failures(1);
     let engine = guarded(
