@@ -350,6 +350,9 @@ impl Gate {
                 if let (Some(budget), Some(succeeded)) = (&mut guards.budget, report.succeeded) {
                     budget.record(permit.retry, succeeded, now);
                 }
+                if let (Some(limit), Some(_)) = (&mut guards.rate_limit, report.succeeded) {
+                    limit.on_answer(now);
+                }
                 let (breaker, pass) = (guards.breaker.as_mut()?, permit.pass.take()?);
                 let Some(failure) = report.proof else {
                     breaker.abandon(pass);

@@ -59,9 +59,7 @@ impl Guards {
             && match resource {
                 Resource::Budget => self.budget.as_mut().is_none_or(|budget| budget.try_spend(now)),
                 Resource::Slot => take_slot(&mut self.in_flight, self.max_in_flight),
-                Resource::Rate => {
-                    self.rate_limit.as_mut().is_none_or(|limit| limit.try_acquire(now).is_ok())
-                }
+                Resource::Rate => self.rate_limit.as_mut().is_none_or(|limit| limit.try_admit(now)),
             }
     }
 

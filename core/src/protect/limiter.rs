@@ -11,7 +11,20 @@ use crate::time::Time;
 /// Timers fire a little late. While calls queue, this much lateness costs them no tokens.
 const TIMER_SLACK_SECS: f64 = 0.005;
 
+/// A bucket that has been full for this long starts cold.
+const QUIET_SECS: f64 = 1.0;
+
+/// The most that a cold start puts the refill off. A longer wait is the server's work, not the way to it.
+const LONGEST_COLD_START: Duration = Duration::from_millis(250);
+
+/// Nobody knows when an answer will come, so this is the soonest that a waiter looks for its effect.
+const COLD_RECHECK: Duration = Duration::from_millis(5);
+
 /// A token bucket that starts full. Every attempt takes a token, retries and redirects included.
+///
+/// After a quiet spell the first requests wait for connections, and later ones would catch them up and
+/// arrive as too large a burst. So when calls wait their turn in an engine, those first tokens start to
+/// come back only once their requests are answered, or after 250 ms.
 ///
 /// ```
 /// use redial_core::{protect::RateLimit, time::Time};
@@ -30,13 +43,15 @@ pub struct RateLimit {
     waits: bool,
     tokens: f64,
     updated: Time,
+    /// When a cold start began and how many of its attempts are unanswered, for as long as it lasts.
+    cold: Option<(Time, f64)>,
 }
 
 impl RateLimit {
     /// This many attempts a second, which may be a fraction, with a burst of 1. A call waits its
     /// turn, unless that would come after its deadline.
     pub fn per_second(rate: f64) -> Self {
-        Self { rate, burst: 1.0, waits: true, tokens: 1.0, updated: Time::ZERO }
+        Self { rate, burst: 1.0, waits: true, tokens: 1.0, updated: Time::ZERO, cold: None }
     }
 
     /// How many attempts may go at once after a quiet spell.
@@ -62,19 +77,46 @@ impl RateLimit {
         self.level(now).clamp(0.0, self.burst)
     }
 
+    /// Takes a token for a call that has not had to wait, and whose answer will be reported.
+    #[inline]
+    pub(super) fn try_admit(&mut self, now: Time) -> bool {
+        let unused = self.updated == Time::ZERO && self.tokens == self.burst;
+        if self.waits && (unused || self.level(now) >= self.burst + self.rate * QUIET_SECS) {
+            self.cold = Some((now, 0.0));
+        }
+        self.try_acquire(now).is_ok()
+    }
+
     /// Takes a token for a call that has been waiting for it.
     pub(super) fn try_serve(&mut self, now: Time) -> bool {
         self.refill(now, self.burst + self.rate * TIMER_SLACK_SECS);
         self.take()
     }
 
+    /// An attempt has ended, so its request is no longer on its way.
+    #[inline]
+    pub(super) fn on_answer(&mut self, now: Time) {
+        if let Some((began, unanswered)) = self.cold {
+            self.refill(now, self.burst);
+            let lasts = unanswered > 1.0 && now.since(began) < LONGEST_COLD_START;
+            self.cold = lasts.then_some((began, unanswered - 1.0));
+        }
+    }
+
     pub(super) fn refund(&mut self) {
+        self.cold.iter_mut().for_each(|(_, unanswered)| *unanswered -= 1.0);
         self.tokens = (self.tokens + 1.0).min(self.burst);
     }
 
-    /// How long it takes to have had `tokens` tokens.
+    /// The least time that it takes to have had `tokens` tokens.
     pub(super) fn time_until(&self, tokens: usize) -> Duration {
-        time_for(tokens as f64 - self.tokens, self.rate)
+        let wait = time_for(tokens as f64 - self.tokens, self.rate);
+        match self.cold {
+            Some((began, _)) if self.updated.since(began) < LONGEST_COLD_START => {
+                wait.max(COLD_RECHECK)
+            }
+            _ => wait,
+        }
     }
 
     pub(super) fn waits(&self) -> bool {
@@ -96,7 +138,10 @@ impl RateLimit {
 
     #[inline]
     fn level(&self, now: Time) -> f64 {
-        self.tokens + now.nanos_since(self.updated) as f64 * 1e-9 * self.rate
+        let level = self.tokens + now.nanos_since(self.updated) as f64 * 1e-9 * self.rate;
+        let Some((began, unanswered)) = self.cold else { return level };
+        let warm = now.max(self.updated).since(began).saturating_sub(LONGEST_COLD_START);
+        level.min(self.burst - unanswered + warm.as_secs_f64() * self.rate)
     }
 
     #[inline]
@@ -109,6 +154,7 @@ impl RateLimit {
     fn take(&mut self) -> bool {
         let taken = self.tokens >= WHOLE_TOKEN;
         self.tokens -= f64::from(u8::from(taken));
+        self.cold.iter_mut().for_each(|(_, unanswered)| *unanswered += f64::from(u8::from(taken)));
         taken
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::task::{Wake, Waker};
 use std::time::Duration;
 
-use redial_core::call::{Engine, Plan, ResponseBody, WaitReason};
+use redial_core::call::{Engine, Plan, ResponseBody, Step, WaitReason};
 use redial_core::failure::FailureKind;
 use redial_core::protect::{Breaker, LimiterContext, Protection, RateLimit};
 use redial_core::retry::StopReason;
@@ -27,7 +27,7 @@ fn a_burst_goes_at_once_and_the_rest_in_arrival_order_at_the_rate() {
     for driver in DRIVERS {
         for (rate, burst) in [(0.5, 1), (50.0, 10), (1000.0, 1)] {
             let engine = limited(RateLimit::per_second(rate).burst(burst));
-            let tally = fleet::run(&engine, &exact(), 40, driver, |_| (ms(1), status(200)));
+            let tally = fleet::run(&engine, &exact(), 40, driver, |_| (ms(0), status(200)));
             assert_eq!(tally.successes(), 40);
             for (place, arrival) in tally.arrivals.iter().enumerate() {
                 let due = (place + 1).saturating_sub(burst as usize) as f64 / rate;
@@ -35,6 +35,50 @@ fn a_burst_goes_at_once_and_the_rest_in_arrival_order_at_the_rate() {
                 assert!((arrival.at.as_secs_f64() - due).abs() < 1e-6, "{driver:?} {arrival:?}");
             }
         }
+    }
+}
+
+#[test]
+fn after_a_quiet_spell_the_refill_counts_from_the_first_answer_or_a_quarter_second_on() {
+    let engine = engine(Protection::new().rate_limit(RateLimit::per_second(1.0)));
+    // When a call starts, when its request goes, and how long the answer takes.
+    for (starts, goes, takes) in
+        [(0, 0, 200), (200, 1200, 300), (1500, 2200, 0), (9000, 9000, 900), (9900, 10_250, 0)]
+    {
+        let mut run = Run::on(&engine, exact(), ms(starts));
+        let id = loop {
+            match run.step() {
+                Step::Send(attempt) => break attempt.id(),
+                Step::Wait(wait) => run.now = wait.until(),
+                other => panic!("{other:?}"),
+            }
+        };
+        assert_eq!(run.times()[0].as_millis(), goes);
+        run.now += ms(takes);
+        run.reply(id, status(200));
+    }
+}
+
+#[test]
+fn a_cold_burst_that_arrives_late_is_not_followed_by_the_tokens_that_it_waited_through() {
+    let engine = engine(Protection::new().rate_limit(RateLimit::per_second(10.0).burst(3)));
+    let mut burst: [Run; 3] = runs(&engine);
+    let ids = burst.each_mut().map(|run| run.send().id());
+    for ((run, id), answered) in burst.iter_mut().zip(ids).zip([0, 200, 200]) {
+        run.now = at(ms(answered));
+        run.reply(id, status(200));
+    }
+    assert_eq!(guards(&engine, ms(200)).rate_tokens(), Some(1.0));
+}
+
+#[test]
+fn nothing_joins_a_cold_burst_that_is_still_on_its_way() {
+    for driver in DRIVERS {
+        let engine = limited(RateLimit::per_second(50.0).burst(2));
+        let tally = fleet::run(&engine, &exact(), 5, driver, |_| (secs(9), status(200)));
+        let times: Vec<_> =
+            tally.arrivals.iter().map(|sent| (sent.at + ms(1) / 2).as_millis()).collect();
+        assert_eq!(times, [0, 0, 270, 290, 310]);
     }
 }
 
@@ -76,7 +120,7 @@ fn a_waiter_that_is_dropped_gives_its_place_to_the_next() {
     let engine = limited(RateLimit::per_second(1.0));
     let [mut first, mut second, mut third] = runs(&engine);
     let wakings = third.wakeable();
-    first.send();
+    first.exchange(status(200));
     second.wait();
     third.wait();
     drop(second);
@@ -88,7 +132,7 @@ fn a_waiter_that_is_dropped_gives_its_place_to_the_next() {
 #[test]
 fn a_waiter_that_is_dropped_after_being_served_gives_its_token_back() {
     let [mut first, mut second, mut third] = runs(&limited(RateLimit::per_second(1.0)));
-    first.send();
+    first.exchange(status(200));
     second.wait();
     third.now = at(secs(1));
     third.wait();
@@ -100,7 +144,7 @@ fn a_waiter_that_is_dropped_after_being_served_gives_its_token_back() {
 fn a_newcomer_does_not_pass_a_waiter_that_is_slow_to_look() {
     let engine = limited(RateLimit::per_second(1.0));
     let [mut first, mut second] = runs(&engine);
-    first.send();
+    first.exchange(status(200));
     second.wait();
     Run::on(&engine, exact(), secs(1)).wait();
     second.now = at(secs(1));
