@@ -179,12 +179,14 @@ fn a_409_is_retried_only_when_the_setting_and_a_key_say_so() {
 }
 
 #[test]
-fn a_final_412_says_that_an_earlier_attempt_may_have_landed() {
+fn a_final_412_or_404_says_that_an_earlier_attempt_may_have_landed() {
     let put = || request("PUT", A, &[("if-none-match", "*")]);
     let after = |first| play(put(), exact(), &[first, status(412)]).earlier_may_have_taken_effect();
     assert!(after(maybe_sent(Reset)));
     assert!(!after(not_sent(Refused)));
     assert!(!after(status(412)));
+    let delete = play(request("DELETE", A, &[]), exact(), &[maybe_sent(Reset), status(404)]);
+    assert!(code(&delete) == Some(404) && delete.earlier_may_have_taken_effect());
 }
 
 #[test]

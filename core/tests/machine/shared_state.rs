@@ -97,19 +97,22 @@ fn is_open(engine: &Engine, key: &str) -> bool {
 }
 
 #[test]
-fn a_million_keys_leave_memory_bounded_and_an_open_circuit_open() {
+fn a_million_origins_leave_memory_bounded_and_an_open_circuit_open() {
     let engine = engine(Protection::new().breaker(Breaker::new().consecutive_failures(1)));
     let options = Options::default();
     Run::on(&engine, exact(), ms(0)).play(&[status(503)]);
     for batch in 0..1000 {
-        touch(&engine, &options, batch * 1000..(batch + 1) * 1000);
+        for host in 0..1000 {
+            let request = request("GET", &format!("http://h{host}.test:{}/", 1000 + batch), &[]);
+            drop(engine.call(request, &options, Plan::new(), Time::ZERO.into()).unwrap());
+        }
         assert!(engine.remembered() <= 4096);
     }
     assert!(is_open(&engine, A) && engine.remembered() > 3000);
 }
 
 #[test]
-fn origins_are_bounded_like_keys_and_the_longest_unused_goes_first() {
+fn the_origin_that_was_unused_longest_is_forgotten_first() {
     let engine = fragile(16);
     let url = |host| format!("http://h{host}.test/");
     for host in (1..100).flat_map(|host| [host, 0]) {
