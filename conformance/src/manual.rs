@@ -19,4 +19,5 @@ pages! {
     redirects "docs/redirects.md"
     requests "docs/requests.md"
     retries "docs/retries.md"
+    testing "docs/testing.md"
 }

@@ -2,8 +2,10 @@
 
 mod bodies;
 mod demo;
+mod explain;
 mod load;
 mod requests;
+mod simulate;
 mod stderr;
 mod usage;
 

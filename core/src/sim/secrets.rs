@@ -1,5 +1,7 @@
 //! The promise about credentials, judged from a trace.
 
+use std::fmt::Write;
+
 use http::header::{AUTHORIZATION, COOKIE, PROXY_AUTHORIZATION};
 use http::uri::Scheme;
 use http::{HeaderName, HeaderValue, StatusCode, Uri};
@@ -25,11 +27,18 @@ pub(super) fn guards_credentials(trace: &Trace) -> Finding {
             .filter_map(|value| value.rsplit(' ').next())
             .chain(query.filter_map(|pair| Some(pair.split_once('=')?.1)));
         for secret in secrets.filter(|secret| secret.len() >= SHORTEST_SECRET) {
-            let printed = printed.get_or_insert_with(|| format!("{0} {0:?}", trace.outcome()));
+            let printed = printed.get_or_insert_with(|| print(trace));
             ensure!(!printed.contains(secret), "the outcome prints a secret of #{number}");
         }
     }
     Ok(())
+}
+
+fn print(trace: &Trace) -> String {
+    // This is the dearest part of all the checks, and growing the text would add to it.
+    let mut text = String::with_capacity(1000);
+    let _ = write!(text, "{0} {0:?}", trace.outcome());
+    text
 }
 
 fn credentials(sent: &Sent) -> impl Iterator<Item = (&HeaderName, &HeaderValue)> {

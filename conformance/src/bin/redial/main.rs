@@ -1,10 +1,13 @@
-//! The `redial` program: a demonstration, and an HTTP client for the shell.
+//! The `redial` program: a demonstration, an HTTP client for the shell, and tools to study a policy.
 
 mod adapter;
 mod auth;
 mod demo;
+mod explain;
 mod fetch;
+mod output;
 mod policy;
+mod simulate;
 mod usage;
 
 use std::io::{self, Write};
@@ -26,6 +29,10 @@ struct Cli {
 enum Command {
     /// Call URLs, retrying where that is safe
     Fetch(Box<fetch::Args>),
+    /// Say what a policy retries, how long it waits, and the worst that a call can do
+    Explain(explain::Args),
+    /// Run many callers through an outage, on virtual time
+    Simulate(simulate::Args),
 }
 
 fn main() -> ExitCode {
@@ -33,6 +40,8 @@ fn main() -> ExitCode {
     let result = match cli.command {
         None => Ok(demo::run()),
         Some(Command::Fetch(args)) => fetch::run(&args),
+        Some(Command::Explain(args)) => explain::run(&args),
+        Some(Command::Simulate(args)) => simulate::run(&args),
     };
     result.unwrap_or_else(|usage| {
         // Unlike `eprintln!`, this does not panic if stderr is closed.

@@ -16,6 +16,10 @@ pub(crate) struct PolicyFile {
 }
 
 impl PolicyFile {
+    pub(crate) fn is_given(&self) -> bool {
+        self.policy.is_some()
+    }
+
     /// The file's policy, or the default one if no file was named.
     pub(crate) fn load(&self) -> Result<Policy, Usage> {
         let Some(path) = &self.policy else { return Ok(Policy::default()) };
