@@ -227,6 +227,26 @@ mod tests {
     }
 
     #[test]
+    fn each_predicate_holds_for_its_own_kinds_alone() {
+        let kinds = |holds: fn(FailureKind) -> bool| {
+            let kinds = FailureKind::ALL.iter().filter(|&&kind| holds(kind));
+            kinds.map(|kind| kind.label()).collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!(
+            kinds(FailureKind::is_timeout),
+            "connect_timeout response_timeout stalled attempt_timeout deadline"
+        );
+        assert_eq!(
+            kinds(FailureKind::is_connection),
+            "refused unreachable reset closed body_cut stream_refused stream_reset"
+        );
+        assert_eq!(kinds(FailureKind::is_dns), "name_not_found dns no_address");
+        assert_eq!(kinds(FailureKind::is_name_not_found), "name_not_found");
+        assert_eq!(kinds(FailureKind::is_tls), "certificate tls tls_record");
+        assert_eq!(kinds(FailureKind::is_cancelled), "cancelled");
+    }
+
+    #[test]
     fn labels_are_distinct() {
         let labels: HashSet<_> = FailureKind::ALL.iter().map(|kind| kind.label()).collect();
         assert_eq!(labels.len(), FailureKind::ALL.len());

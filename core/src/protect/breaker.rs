@@ -29,6 +29,10 @@ use crate::time::{Roughly, Time};
 /// }
 /// assert_eq!(breaker.circuit(Time::ZERO), Circuit::Open);
 /// assert_eq!(breaker.admit(Time::ZERO).unwrap_err().last_status().unwrap(), 503);
+///
+/// let later = Time::ZERO + std::time::Duration::from_secs(30);
+/// let probe = breaker.admit(later)?;
+/// assert_eq!(breaker.record_success(probe, later).unwrap().to(), Circuit::Closed);
 /// # Ok::<(), redial_core::protect::OpenCircuit>(())
 /// ```
 #[derive(Debug, Clone)]

@@ -107,7 +107,6 @@ impl PolicyBuilder {
     ///         _ => Verdict::Abstain,
     ///     })
     ///     .build()?;
-    /// assert!(policy.has_classifier());
     /// # Ok::<(), redial_core::Invalid>(())
     /// ```
     pub fn classifier(

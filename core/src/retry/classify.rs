@@ -128,7 +128,7 @@ impl Policy {
 
 /// Whether a status says that the server did not act on the request.
 #[inline(always)]
-pub fn declines(status: StatusCode) -> bool {
+pub(crate) fn declines(status: StatusCode) -> bool {
     matches!(status.as_u16(), 307 | 308 | 401 | 408 | 413 | 425 | 429)
 }
 

@@ -17,7 +17,8 @@ mod stop;
 
 pub use backoff::{Backoff, BackoffContext, Jitter};
 pub use builder::PolicyBuilder;
-pub use classify::{Class, KeyedConflict, Trial, Verdict, declines};
+pub(crate) use classify::declines;
+pub use classify::{Class, KeyedConflict, Trial, Verdict};
 pub use observation::Observation;
 pub use operation::{Mark, Marked, OperationError, RetryError};
 #[cfg(feature = "sim")]

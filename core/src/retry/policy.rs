@@ -189,7 +189,8 @@ impl Policy {
     }
 
     /// Whether a classifier of the user's has a say.
-    pub fn has_classifier(&self) -> bool {
+    #[cfg(feature = "sim")]
+    pub(crate) fn has_classifier(&self) -> bool {
         self.0.classifier.is_some()
     }
 

@@ -17,7 +17,7 @@ fn the_default_limits_are_the_documented_ones() {
         (Some(secs(10)), Some(secs(30)))
     );
     assert_eq!((policy.attempt_timeout(), policy.hint_limit()), (None, secs(60)));
-    assert!(policy.has_default_deadline() && !policy.clamps_hints() && !policy.has_classifier());
+    assert!(policy.has_default_deadline() && !policy.clamps_hints());
 }
 
 #[test]
