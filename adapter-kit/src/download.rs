@@ -17,7 +17,7 @@ const BATCH: usize = 512 * 1024;
 
 /// Runs the call into `path`, and gives the head of the response with the number of bytes written.
 pub(crate) async fn download(
-    mut run: Run,
+    mut run: Box<Run>,
     path: PathBuf,
     mut reporter: Reporter,
 ) -> Result<Response<u64>, Error> {

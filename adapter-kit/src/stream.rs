@@ -46,7 +46,7 @@ impl Reporter {
     }
 }
 
-type Running = Box<(Run, Reporter)>;
+type Running = (Box<Run>, Reporter);
 type End = Result<Outcome, Error>;
 
 /// What both kinds of stream are made of.
@@ -60,12 +60,15 @@ pub(crate) struct Pieces {
 
 impl Pieces {
     /// Runs a call as far as the head of the response that will be streamed.
-    pub(crate) async fn open(mut run: Run, reporter: Reporter) -> Result<Response<Self>, Error> {
+    pub(crate) async fn open(
+        mut run: Box<Run>,
+        reporter: Reporter,
+    ) -> Result<Response<Self>, Error> {
         Ok(match run.advance().await {
             Halt::Stream(stream) => run.streaming_head().map(|()| Self {
                 held: Bytes::new(),
                 remaining: stream.total(),
-                reading: Mutex::new(Some(Box::pin(read(Box::new((run, reporter)))))),
+                reading: Mutex::new(Some(Box::pin(read((run, reporter))))),
                 end: None,
             }),
             Halt::Done(outcome) => run.conclude(outcome.clone())?.map(|held| Self {
@@ -107,7 +110,7 @@ impl Pieces {
 /// A caller that knows the length never reads past it, so the call ends before its last piece is
 /// handed over. That returns the connection to the pool, and tells the observers.
 async fn read(mut running: Running) -> (Running, Bytes, Option<End>) {
-    let (run, reporter) = &mut *running;
+    let (run, reporter) = &mut running;
     let mut bytes = Bytes::new();
     let end = loop {
         match run.advance().await {

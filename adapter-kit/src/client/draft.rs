@@ -10,7 +10,7 @@ use redial_core::call::{Options, OptionsBuilder, Plan, ResponseBody};
 use redial_core::retry::{IDEMPOTENCY_KEY, Policy, PolicyBuilder};
 use redial_core::transfer::Cap;
 
-use super::target::Target;
+use super::target::{Resolved, Target};
 use super::{Shared, headers};
 use crate::body::Upload;
 use crate::driver::Run;
@@ -87,14 +87,29 @@ impl Draft {
         }
     }
 
+    /// The draft and the run stay in their boxes, since a future copies all that it is given.
     pub(super) async fn start(
-        self,
+        mut self: Box<Self>,
         client: &Arc<Shared>,
         response_body: ResponseBody,
-    ) -> Result<Run, Invalid> {
+    ) -> Result<Box<Run>, Invalid> {
         let target = self.target.resolve(client.base.as_ref())?;
+        let declared = declared_length(&mut self.headers)?;
+        let body = std::mem::replace(&mut self.body, Body::empty());
+        let upload = Upload::new(body, declared, client.host, client.replay_limit).await?;
+        self.into_run(client, target, upload, response_body)
+    }
+
+    #[expect(clippy::boxed_local, reason = "it is taken apart in place")]
+    fn into_run(
+        self: Box<Self>,
+        client: &Arc<Shared>,
+        target: Resolved,
+        upload: Upload,
+        response_body: ResponseBody,
+    ) -> Result<Box<Run>, Invalid> {
         let userinfo =
-            target.with_userinfo.as_ref().map(Credentials::from_userinfo).transpose()?.flatten();
+            target.with_userinfo.as_deref().map(Credentials::from_userinfo).transpose()?.flatten();
         let own_auth = match (self.login, userinfo) {
             (Some(_), Some(_)) => return Err(Invalid::new("auth", "the URL has a user name too")),
             (Some(login), None) => Some(login(&target.uri.to_string())?),
@@ -110,7 +125,6 @@ impl Draft {
         let (mut head, ()) = Request::new(()).into_parts();
         (head.method, head.uri, head.headers, head.extensions) =
             (self.method, target.uri, self.headers, self.extensions);
-        let declared = declared_length(&mut head.headers)?;
         if let Some(content_type) =
             self.content_type.filter(|_| !head.headers.contains_key(CONTENT_TYPE))
         {
@@ -131,7 +145,6 @@ impl Draft {
             let key = format!("\"{}\"", uuid::Uuid::new_v4());
             headers::set(&mut head.headers, headers::parse(IDEMPOTENCY_KEY.as_str(), key)?)?;
         }
-        let upload = Upload::new(self.body, declared, client.host, client.replay_limit).await?;
 
         // A template's fixed segments may be the very secret.
         let template = target.template.filter(|_| !options.redactor().hides_paths());

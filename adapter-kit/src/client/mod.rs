@@ -9,6 +9,7 @@ mod mode;
 #[cfg(feature = "async")]
 mod nonblocking;
 mod operation;
+mod plain;
 mod request;
 mod target;
 

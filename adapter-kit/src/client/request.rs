@@ -285,7 +285,7 @@ impl Job {
         download::download(run, path, reporter).await
     }
 
-    async fn start(self, body: ResponseBody) -> Result<(Run, Reporter), Error> {
+    async fn start(self, body: ResponseBody) -> Result<(Box<Run>, Reporter), Error> {
         let refused = |invalid| Error::invalid(&invalid, self.client.options.redactor());
         let mut draft = self.draft.map_err(refused)?;
         let reporter = std::mem::take(&mut draft.reporter);

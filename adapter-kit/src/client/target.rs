@@ -3,10 +3,13 @@
 use std::borrow::Cow;
 
 use http::Uri;
+use http::uri::InvalidUri;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use redial_core::origin::{MAX_URL_BYTES, parse_url, wire_uri};
 use redial_core::{Invalid, redact};
 use url::Url;
+
+use super::plain::is_plain;
 
 /// All but RFC 3986's unreserved characters.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -25,7 +28,7 @@ enum Address {
 pub(super) struct Resolved {
     pub(super) uri: Uri,
     /// The URL, if it has a user name or a password.
-    pub(super) with_userinfo: Option<Url>,
+    pub(super) with_userinfo: Option<Box<Url>>,
     /// The path as it was before its parameters were filled in, if it had any.
     pub(super) template: Option<String>,
 }
@@ -43,12 +46,22 @@ impl Target {
         Self { address: Address::Uri(uri), params: Vec::new(), query: Vec::new() }
     }
 
-    pub(super) fn resolve(self, base: Option<&Url>) -> Result<Resolved, Invalid> {
-        let (text, template) = match self.address {
+    /// Takes the address out, so it can be called once.
+    pub(super) fn resolve(&mut self, base: Option<&Url>) -> Result<Resolved, Invalid> {
+        let address = std::mem::replace(&mut self.address, Address::Template(String::new()));
+        let (text, template) = match address {
             // A signed URL must go out as it is spelled.
             Address::Uri(uri)
                 if self.params.is_empty() && self.query.is_empty() && is_ready(&uri) =>
             {
+                return Ok(Resolved { uri, with_userinfo: None, template: None });
+            }
+            Address::Template(text)
+                if self.params.is_empty() && self.query.is_empty() && is_plain(&text) =>
+            {
+                let uri = text
+                    .try_into()
+                    .map_err(|why: InvalidUri| Invalid::new("URL", why.to_string()))?;
                 return Ok(Resolved { uri, with_userinfo: None, template: None });
             }
             Address::Uri(uri) if self.params.is_empty() => (uri.to_string(), None),
@@ -65,7 +78,7 @@ impl Target {
         }
         let uri = wire_uri(&url)?;
         let has_userinfo = !url.username().is_empty() || url.password().is_some();
-        Ok(Resolved { uri, with_userinfo: has_userinfo.then_some(url), template })
+        Ok(Resolved { uri, with_userinfo: has_userinfo.then(|| url.into()), template })
     }
 }
 

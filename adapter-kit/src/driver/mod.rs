@@ -9,6 +9,8 @@ mod flight;
 mod gunzip;
 mod incoming;
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -63,6 +65,7 @@ pub(crate) struct Piece {
 }
 
 impl Run {
+    #[inline]
     pub(crate) fn new(
         client: Arc<Shared>,
         call: Call,
@@ -71,9 +74,9 @@ impl Run {
         cancel: Option<Cancel>,
         span: Span,
         now: Now,
-    ) -> Self {
+    ) -> Box<Self> {
         let alarm = Alarm::new(client.host, cancel);
-        Self {
+        Box::new(Self {
             client,
             call,
             upload,
@@ -86,14 +89,17 @@ impl Run {
             discarded: None,
             under_way: false,
             stream_cap: None,
-        }
+        })
     }
 
     /// Follows the core's steps until the call is done or has a body to stream.
     pub(crate) async fn advance(&mut self) -> Halt {
         let span = self.span.clone();
         self.under_way = true;
-        let halt = span.around(self.follow_steps()).await;
+        let halt = {
+            let mut steps = pin!(self.follow_steps());
+            poll_fn(|cx| span.within(|| steps.as_mut().poll(cx))).await
+        };
         if let Halt::Done(outcome) = &halt {
             self.under_way = false;
             span.record(outcome);
@@ -111,7 +117,7 @@ impl Run {
                 }
                 Step::Wait(wait) => self.await_flights(wait.until()).await,
                 Step::Read(read) => self.read(&read).await,
-                Step::Discard(discard) => self.discard(&discard).await,
+                Step::Discard(discard) => Box::pin(self.discard(&discard)).await,
                 Step::Fetch(job) => {
                     if let Some(auth) = &self.auth {
                         auth.start(job, Fetcher::new(&self.client));

@@ -55,6 +55,7 @@ impl<S: Socket> AsyncRead for Tcp<S> {
                 return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
             }
         }
+        ready!(self.socket.poll_readable(cx));
         // The space is zeroed at every poll, so a large buffer is not offered whole.
         let space = buffer.initialize_unfilled_to(buffer.remaining().min(CHUNK));
         let read = ready!(self.socket.poll_read(cx, space))?;

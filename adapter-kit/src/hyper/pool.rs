@@ -32,7 +32,7 @@ pub(super) struct Connections<R> {
 
 #[derive(Default)]
 struct State {
-    peers: HashMap<Key, Peer>,
+    peers: HashMap<Key, Peer, foldhash::fast::RandomState>,
     /// The number of idle HTTP/1.1 connections over all peers.
     idle: usize,
     /// Dropping this ends the sweeper, and the sweeper's end cancels it.

@@ -44,10 +44,6 @@ impl Span {
         Self
     }
 
-    pub(crate) fn around<F: Future>(&self, future: F) -> F {
-        future
-    }
-
     pub(crate) fn within<T>(&self, work: impl FnOnce() -> T) -> T {
         work()
     }

@@ -4,7 +4,6 @@ use redial_core::call::{Call, Event, EventKind, Observer, Outcome};
 use redial_core::origin::Origin;
 use redial_core::retry::StopReason;
 use tracing::field::Empty;
-use tracing::instrument::{Instrument, Instrumented};
 
 use super::{error_type, server_address};
 
@@ -167,10 +166,6 @@ impl Span {
             "error.type" = Empty,
             redial.operation = call.options().label(),
         ))
-    }
-
-    pub(crate) fn around<F: Future>(&self, future: F) -> Instrumented<F> {
-        future.instrument(self.0.clone())
     }
 
     pub(crate) fn within<T>(&self, work: impl FnOnce() -> T) -> T {

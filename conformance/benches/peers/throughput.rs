@@ -179,7 +179,12 @@ fn print_since((wall, cpu): (Instant, f64)) {
     println!("{} {}", requests / wall.elapsed().as_secs_f64(), (cpu_time() - cpu) / requests * 1e6);
 }
 
+/// The seconds that this process's threads have run.
 fn cpu_time() -> f64 {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime);
-    time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9
+    let nanos = |task: std::fs::DirEntry| {
+        let figures = std::fs::read_to_string(task.path().join("schedstat")).ok()?;
+        figures.split(' ').next()?.parse::<f64>().ok()
+    };
+    let tasks = std::fs::read_dir("/proc/self/task").expect("this is Linux");
+    tasks.flatten().filter_map(nanos).sum::<f64>() * 1e-9
 }
