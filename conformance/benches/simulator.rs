@@ -12,9 +12,10 @@ use redial_core::sim::{Check, Fleet, Request, Server, Simulator, World};
 const CALLS: u64 = 1_000_000;
 const CALLS_WITHIN: Duration = Duration::from_secs(10);
 
-/// How far the time for each n log n may rise from the smallest fleet to the largest. The smallest
-/// fits in the processor's cache, and the largest does not. Quadratic growth would give 60.
-const MOST_GROWTH: f64 = 2.0;
+/// How far the time for each n log n may rise from 10,000 callers to 100,000, as more of them miss
+/// the processor's cache. Quadratic growth would give 8. A fleet of 1,000 fits in the cache, and so
+/// is no fair base.
+const MOST_GROWTH: f64 = 1.5;
 
 /// Random requests in random worlds, made, run and judged by every ready-made check.
 fn single_calls(simulator: &Simulator, calls: u64) -> Result<bool, Box<dyn Error>> {
@@ -58,8 +59,8 @@ fn fleets(simulator: &Simulator) -> Result<bool, Box<dyn Error>> {
         println!("a fleet of {callers:>6}: {took:>8.2?}, or {cost:.0} ns for each n log2 n");
         costs.push(cost);
     }
-    let growth = costs[2] / costs[0];
-    println!("growth beyond n log n: {growth:.2}x (target: under {MOST_GROWTH}x)");
+    let growth = costs[2] / costs[1];
+    println!("the last step, over n log n: {growth:.2}x (target: under {MOST_GROWTH}x)");
     Ok(growth < MOST_GROWTH)
 }
 
