@@ -25,7 +25,7 @@ use hyper_util::client::legacy;
 use redial_core::failure::causes;
 use tower::{Layer, Service};
 
-pub use crate::binding::ResponseBody;
+pub use crate::binding::body::ResponseBody;
 use crate::binding::{BoxError, Inner, Outgoing, Sending};
 use crate::http::uri::{self, Authority, Scheme};
 use crate::http::{Request, Response, Uri, request::Parts};

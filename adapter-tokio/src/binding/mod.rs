@@ -1,13 +1,14 @@
 //! What the tower layer and the reqwest middleware share: their settings, and one loop.
 
-mod body;
+#[cfg_attr(not(feature = "tower-0_5"), expect(unreachable_pub, reason = "only tower names it"))]
+pub(crate) mod body;
 mod run;
 
 use std::hash::{BuildHasher, RandomState};
 
 use redial_core::call::Options;
 
-pub use self::body::ResponseBody;
+use self::body::ResponseBody;
 pub(crate) use self::run::{BoxError, Inner, Outgoing, Sending};
 use crate::{Engine, Invalid, Policy, Protection};
 
