@@ -64,7 +64,8 @@ impl Driver {
             request: request.clone(),
             log: Log { began: now, ..Log::default() },
             now,
-            wires: Vec::new(),
+            // Only a hedge makes a second, and a large fleet is slowed by the memory that it takes.
+            wires: Vec::with_capacity(1),
             fetches: Vec::new(),
             busy: None,
             buffered: None,
@@ -171,6 +172,7 @@ impl Driver {
         let (policy, streams) = (self.call.options().policy(), self.request.streams());
         let outgoing = Outgoing { attempt, head, policy, has_body, streams };
         let wire = Wire::new(index, reply.clone(), &outgoing, now);
+        self.log.sent.reserve_exact(usize::from(index < 3));
         self.log.sent.push(Sent {
             purpose: attempt.purpose(),
             method: head.method.clone(),

@@ -186,6 +186,7 @@ impl Simulator {
                 }
             }
         }
-        Ok(FleetTrace::new(traces.into_iter().flatten().collect()))
+        // Every call has ended. Unlike `flatten`, this reuses the memory.
+        Ok(FleetTrace::new(traces.into_iter().map_while(|trace| trace).collect()))
     }
 }
