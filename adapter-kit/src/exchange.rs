@@ -118,21 +118,17 @@ impl Exchange {
             Phase::Uploading | Phase::Reading => (limits.stall, FailureKind::Stalled),
             Phase::Awaiting => (limits.response, FailureKind::ResponseTimeout),
         };
-        let due = [
-            limits.expires.map(|at| (at, FailureKind::AttemptTimeout)),
-            limits
-                .expires_but_for_upload
-                .map(|at| (at + state.upload_time, FailureKind::AttemptTimeout)),
-            span.map(|span| (state.since + span, kind)),
-        ];
-        let due = due.into_iter().flatten().min_by_key(|(at, _)| *at);
-        if let Some((_, kind)) = due.filter(|(at, _)| *at <= now) {
+        let put_off = limits.expires_but_for_upload.map(|at| at + state.upload_time);
+        let expires = earliest(limits.expires, put_off);
+        let due = earliest(expires, span.map(|span| state.since + span));
+        if due.is_some_and(|at| at <= now) {
+            let kind = if due == expires { FailureKind::AttemptTimeout } else { kind };
             return Err(Failure::new(kind, state.delivery()));
         }
         // An upload ends on another task, unannounced, and the next phase may have less time.
         let next_phase =
             limits.response.filter(|_| state.phase == Phase::Uploading).map(|span| now + span);
-        Ok(due.map(|(at, _)| at).into_iter().chain(next_phase).min())
+        Ok(earliest(due, next_phase))
     }
 
     /// When to try writing again, although the socket has not asked for it.
@@ -173,4 +169,8 @@ impl State {
     fn delivery(&self) -> Delivery {
         if self.phase == Phase::Connecting { Delivery::NotSent } else { Delivery::MaybeSent }
     }
+}
+
+fn earliest(one: Option<Time>, other: Option<Time>) -> Option<Time> {
+    one.zip(other).map(|(one, other)| one.min(other)).or(one).or(other)
 }

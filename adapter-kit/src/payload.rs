@@ -138,17 +138,22 @@ impl fmt::Debug for Payload {
 }
 
 fn read_chunk(reader: &mut dyn Read, size: usize) -> Chunk {
-    let mut buffer = vec![0; size];
-    let read = loop {
-        match reader.read(&mut buffer) {
+    let mut read = |buffer: &mut [u8]| loop {
+        match reader.read(buffer) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            result => break result?,
+            result => break result,
         }
     };
-    buffer.truncate(read);
+    // Most bodies end with a read that only looks for the end, and needs no allocation.
+    if size == 1 {
+        let mut byte = [0];
+        return Ok((read(&mut byte)? > 0).then(|| byte.to_vec().into()));
+    }
+    let mut buffer = vec![0; size];
+    let length = read(&mut buffer)?;
+    buffer.truncate(length);
     // A short piece that is kept for a replay must not pin a whole buffer.
-    buffer.shrink_to_fit();
-    Ok((read > 0).then(|| buffer.into()))
+    Ok((length > 0).then(|| buffer.into_boxed_slice().into()))
 }
 
 struct InPlace<R> {

@@ -347,7 +347,7 @@ impl<M: Mode> ClientBuilder<M> {
             decodes_gzip: self.decodes_gzip,
             bare: Some(Arc::new(bare)),
             concurrent: wiring.concurrent,
-            headers,
+            headers: headers::roomy(headers),
             base,
             auth: self.auth,
             generates_keys: self.generates_keys,

@@ -183,10 +183,12 @@ impl<R: Runtime> Connections<R> {
 
 /// Closes idle connections as they expire, until there are none or the client is gone.
 async fn sweep<R: Runtime>(pool: Weak<Connections<R>>, mut unwanted: oneshot::Receiver<()>) {
-    while let Some(at) = pool.upgrade().and_then(|pool| pool.sweep_once()) {
-        if before(&mut unwanted, R::sleep_until(at)).await.is_none() {
-            return;
-        }
+    // A sweep at once would find a busy client's one connection in use, and end, for every request.
+    let mut next = Some(R::now() + SWEEP.0);
+    while let Some(at) = next
+        && before(&mut unwanted, R::sleep_until(at)).await.is_some()
+    {
+        next = pool.upgrade().and_then(|pool| pool.sweep_once());
     }
 }
 

@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use http::header::{ACCEPT, ACCEPT_ENCODING, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
 use http_body_util::{BodyExt, Empty};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
@@ -18,6 +19,12 @@ const ROUNDS: usize = 9;
 const REQUESTS: usize = 12_800;
 const RESPONSE: &[u8] =
     b"HTTP/1.1 200 OK\r\ncontent-type: text/plain\r\ncontent-length: 13\r\n\r\nHello, world!";
+/// What redial sends by default. The peers are given the same, so the wire is the same.
+static HEADERS: [(HeaderName, HeaderValue); 3] = [
+    (USER_AGENT, HeaderValue::from_static("redial/0.1.0")),
+    (ACCEPT, HeaderValue::from_static("*/*")),
+    (ACCEPT_ENCODING, HeaderValue::from_static("gzip")),
+];
 const BODY_LEN: usize = 13;
 
 pub(crate) fn report() -> Result {
@@ -102,11 +109,14 @@ pub(crate) fn fetch(client: &str, url: &str, width: usize) -> Result {
     let url: &'static str = url.to_owned().leak();
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
     let pool = redial_tokio::Pool::default().idle_per_host(width).idle_total(width);
+    let headers = HeaderMap::from_iter(HEADERS.clone());
     match client {
         "ureq" | "ureq-with-global-timeout" => {
             let timeout = (client != "ureq").then_some(Duration::from_secs(120));
             let agent = ureq::Agent::config_builder()
                 .proxy(None)
+                .user_agent("redial/0.1.0")
+                .accept_encoding("gzip")
                 .timeout_global(timeout)
                 .build()
                 .new_agent();
@@ -122,7 +132,9 @@ pub(crate) fn fetch(client: &str, url: &str, width: usize) -> Result {
             let client = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
                 .build::<_, Empty<Bytes>>(connector);
             runtime()?.block_on(concurrent(width, async || {
-                Ok(client.get(url.parse()?).await?.into_body().collect().await?.to_bytes().len())
+                let mut request = http::Request::get(url).body(Empty::new())?;
+                *request.headers_mut() = headers.clone();
+                Ok(client.request(request).await?.into_body().collect().await?.to_bytes().len())
             }))
         }
         "redial-tokio" => {
@@ -133,7 +145,7 @@ pub(crate) fn fetch(client: &str, url: &str, width: usize) -> Result {
         "reqwest-with-retry" => {
             let client = work::reqwest_client(true)?.build();
             runtime()?.block_on(concurrent(width, async || {
-                Ok(client.get(url).send().await?.bytes().await?.len())
+                Ok(client.get(url).headers(headers.clone()).send().await?.bytes().await?.len())
             }))
         }
         "redial-async-std" => {
