@@ -41,6 +41,7 @@ fn seconds_are_read_in_every_spelling() {
         assert_eq!(hint(text), ms(30_000), "{text}");
     }
     assert_eq!(hint("0"), ms(0));
+    assert_eq!(hint("2 days"), ms(172_800_000));
     assert_eq!(hint("1h2m3.5s"), ms(3_723_500));
 }
 
@@ -107,6 +108,8 @@ fn an_impossible_or_ambiguous_date_is_no_hint() {
         "Wed, 21 Oct 2026 07:28:30 CST",
         "21 Oct 2026 07:28:30 PM GMT",
         "10-11-26 07:28:30",
+        "2027-00-21 07:28:30",
+        "2026-11-00 07:28:30",
     ] {
         assert_eq!(hint(text), None, "{text}");
     }
@@ -133,6 +136,7 @@ fn unix_time_near_the_present_is_an_instant() {
     assert_eq!(hint(&(WALL + 7).to_string()), ms(7000));
     assert_eq!(hint(&(WALL * 1000 + 7250).to_string()), ms(7250));
     assert_eq!(hint(&(WALL - 7).to_string()), ms(0));
+    assert_eq!(hint(&(WALL - 365 * 86_400).to_string()), ms(0));
     assert_eq!(hint("1000000000"), ms(1_000_000_000_000));
 }
 
@@ -214,6 +218,22 @@ fn labels_do_not_change() {
     let all: Hints = VendorHint::ALL.iter().copied().collect();
     let labels: Vec<_> = all.iter().map(VendorHint::label).collect();
     assert_eq!(labels, ["retry_after_ms", "should_retry", "rate_limit_reset", "throttled_403"]);
+}
+
+#[test]
+fn a_two_digit_year_lies_between_1970_and_2069() {
+    assert_eq!(hint("21 Oct 26 07:28:30 UTC"), ms(30_000));
+    let since_1970 = |text| {
+        let lines = [("date", "Thu, 01 Jan 1970 00:00:00 GMT"), ("retry-after", text)];
+        retry_after(&headers(&lines), now()).unwrap().as_secs()
+    };
+    assert_eq!(since_1970("2 Jan 70 00:00 UTC"), 86_400);
+    assert_eq!(since_1970("1 Jan 69 00:00 UTC"), since_1970("2069-01-01 00:00"));
+}
+
+#[test]
+fn choosing_a_hint_twice_keeps_it() {
+    assert!(Hints::default().with(ShouldRetry).with(ShouldRetry).contains(ShouldRetry));
 }
 
 proptest! {

@@ -131,6 +131,13 @@ fn a_backoff_describes_itself() {
     assert_eq!(format!("{backoff:?}"), "constant 1s, floor 900ms, ceiling 30s, jitter ±0.2");
 }
 
+#[test]
+fn both_ends_of_a_range_are_drawn() {
+    let backoff = Backoff::constant(Duration::from_nanos(1)).jitter(Jitter::Full);
+    let drawn: Vec<_> = backoff.delays(0).take(64).map(|delay| delay.as_nanos()).collect();
+    assert!(drawn.contains(&0) && drawn.contains(&1));
+}
+
 proptest! {
     #[test]
     fn every_delay_lies_in_its_stated_range_between_floor_and_ceiling(

@@ -144,3 +144,16 @@ fn a_head_that_declines_and_hints_still_counts_when_its_body_is_cut() {
     assert_eq!(run.wait().duration(), secs(5));
     assert!(!run.call.outcome_so_far().may_have_taken_effect());
 }
+
+#[test]
+fn a_veto_stands_when_the_vetoed_responses_body_is_cut() {
+    let policy = exact().classifier(|trial| match trial.status() {
+        Some(_) => Verdict::Veto,
+        None => Verdict::Abstain,
+    });
+    let mut run = Run::planned(get(), with(policy), buffered());
+    let id = run.exchange(status(503));
+    assert_eq!(run.call.outcome_so_far().stop_reason(), StopReason::Vetoed);
+    run.reply(id, cut());
+    assert_eq!(run.done().stop_reason(), StopReason::Vetoed);
+}

@@ -5,7 +5,7 @@ use std::time::Duration;
 use redial_core::call::{Outcome, WaitReason};
 use redial_core::failure::FailureKind;
 use redial_core::protect::{Budget, Protection};
-use redial_core::retry::{Policy, StopReason};
+use redial_core::retry::{Policy, StopReason, Verdict};
 use redial_core::time::Time;
 
 use crate::driver::*;
@@ -149,4 +149,26 @@ fn a_surplus_lasts_only_as_long_as_the_traffic_that_earned_it() {
     }
     let levels = [5, 15, 25].map(|now| budget.tokens(at(secs(now))).round());
     assert_eq!(levels, [110.0, 110.0, 10.0]);
+}
+
+#[test]
+fn a_500_earns_nothing_even_if_it_is_not_retried() {
+    let engine = engine(Protection::new());
+    Run::on(&engine, exact().statuses([503]), ms(0)).play(&[status(500)]);
+    assert_eq!(guards(&engine, ms(0)).budget_tokens(), Some(10.0));
+}
+
+#[test]
+fn a_failed_retry_is_trouble_if_either_its_kind_or_the_classifier_says_so() {
+    for (kind, verdict) in
+        [(FailureKind::Reset, Verdict::Veto), (FailureKind::Unknown, Verdict::Retry)]
+    {
+        let engine = engine(Protection::new().budget(Budget::new().reserve(1).refill(0.1)));
+        let policy = exact()
+            .attempts(2)
+            .classifier(move |trial| trial.failure().map_or(Verdict::Abstain, |_| verdict));
+        Run::on(&engine, policy, ms(0)).play(&[status(503), maybe_sent(kind)]);
+        let next = Run::on(&engine, exact(), ms(100)).play(&[status(503), status(200)]);
+        assert_eq!(next.stop_reason(), StopReason::BudgetExhausted, "{kind:?}");
+    }
 }

@@ -129,3 +129,14 @@ fn a_slow_refresh_does_not_hold_a_call_past_its_deadline() {
     let outcome = run.play(&[]);
     assert_eq!((outcome.stop_reason(), outcome.elapsed()), (StopReason::Deadline, ms(1010)));
 }
+
+#[test]
+fn a_request_with_no_room_for_its_credentials_is_not_sent_without_them() {
+    let mut full = get();
+    for name in (0..).map(|n| http::HeaderName::try_from(format!("x-{n}")).unwrap()) {
+        if full.headers.try_insert(name, http::HeaderValue::from_static("")).is_err() {
+            break;
+        }
+    }
+    assert_eq!(kind(&Run::new(full, fixed(A)).done()), Some(FailureKind::InvalidRequest));
+}

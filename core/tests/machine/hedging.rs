@@ -180,3 +180,26 @@ fn the_loser_frees_its_slot_and_does_not_trip_the_breaker() {
     let guards = guards(&engine, Duration::ZERO);
     assert_eq!((guards.in_flight(), guards.circuit()), (Some(0), Some(Circuit::Closed)));
 }
+
+#[test]
+fn a_race_is_excused_the_time_of_its_first_upload() {
+    let plan = Plan::new().can_hedge().request_body(RequestBody::Reopenable);
+    let mut run = Run::planned(get(), hedged(), plan);
+    let first = run.send().id();
+    run.sleep();
+    let hedge = run.send().id();
+    run.call.on_upload(first, 1, secs(10));
+    run.call.on_upload(hedge, 1, secs(3));
+    assert_eq!(run.play(&[]).elapsed(), secs(130));
+}
+
+#[test]
+fn the_outcome_so_far_has_the_racer_that_is_left() {
+    for (mut run, [loser, other]) in races() {
+        run.reply(loser, status(503));
+        let outcome = run.call.outcome_so_far();
+        assert!(
+            outcome.history().map(|record| record.number()).eq([loser.number(), other.number()])
+        );
+    }
+}

@@ -163,3 +163,19 @@ fn a_retry_of_an_operation_that_succeeds_earns_tokens() {
     perform(&engine, exact(), &[Mark::Transient, Mark::Done]);
     assert_eq!(engine.inspect("db", at(ms(100))).unwrap().budget_tokens(), Some(11.0));
 }
+
+#[test]
+fn an_operations_outcome_says_whether_it_succeeded() {
+    let text = |mark| perform(&engine(Protection::new()), exact(), &[mark]).to_string();
+    assert_eq!(text(Mark::Done), "succeeded");
+    assert!(text(Mark::Permanent).starts_with("failed;"));
+}
+
+#[test]
+fn the_count_of_attempts_starts_at_zero_and_follows_each_mark() {
+    let mut retry = alone(exact());
+    for made in 0..3 {
+        assert_eq!(retry.attempts(), made);
+        retry.next(Mark::Transient, Time::ZERO);
+    }
+}

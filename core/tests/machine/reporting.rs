@@ -1,9 +1,10 @@
 //! Outcomes, history and events.
 
 use redial_core::call::{EventKind, Options, Plan, Purpose, WaitReason};
-use redial_core::failure::FailureKind;
+use redial_core::failure::{Failure, FailureKind};
 use redial_core::protect::Protection;
-use redial_core::retry::{Mark, Policy, StopReason};
+use redial_core::redact::Redactor;
+use redial_core::retry::{Mark, Observation, Policy, StopReason, Trial};
 use redial_core::time::Time;
 
 use crate::driver::*;
@@ -192,4 +193,66 @@ fn the_same_seed_gives_the_same_steps_and_no_two_calls_share_their_jitter() {
     assert_eq!(times(1), times(1));
     assert_ne!(times(1), times(2));
     assert_ne!(times(1)[0], times(1)[1]);
+}
+
+#[test]
+fn a_recorded_seed_keeps_its_meaning() {
+    // All of a call's jitter comes from its id. These are SplitMix64's first outputs for zero.
+    let engine = redial_core::call::Engine::new(Protection::new(), 0).unwrap();
+    let (options, log) = observed(with(exact()), |event| Some(event.call_id()));
+    for _ in 0..2 {
+        Run::start(&engine, get(), options.clone(), Plan::new(), Time::ZERO).send();
+    }
+    assert_eq!(*log.lock().unwrap(), [0xe220_a839_7b1d_cdaf, 0x6e78_9e6a_a1b9_65f4]);
+}
+
+#[test]
+fn each_record_says_whether_its_own_request_may_have_taken_effect() {
+    let outcome = play(get(), exact(), &[not_sent(FailureKind::Refused), status(503), status(429)]);
+    assert!(
+        outcome.history().map(|record| record.may_have_taken_effect()).eq([false, true, false])
+    );
+}
+
+#[test]
+fn a_retry_at_once_and_a_hinted_hop_are_both_recorded_as_waits() {
+    let hop = head(302, &[("location", "/b"), ("retry-after", "2")]);
+    let outcome = play(get(), exact().base_delay(ms(0)), &[status(503), hop, status(200)]);
+    assert!(outcome.history().map(|record| record.wait()).eq([Some(ms(0)), Some(secs(2)), None]));
+}
+
+#[test]
+fn a_response_is_slow_only_past_the_time_that_was_set() {
+    for (took, slow) in [(ms(200), 0), (ms(201), 1)] {
+        let (options, log) = observed(with(exact()).slow_after(ms(200)), |event| {
+            matches!(event.kind(), EventKind::SlowResponse(_)).then_some(())
+        });
+        let mut run = Run::new(get(), options);
+        let id = run.send().id();
+        run.now += took;
+        run.reply(id, status(200));
+        assert_eq!(log.lock().unwrap().len(), slow);
+    }
+}
+
+#[test]
+fn a_calls_redactor_cleans_its_url_its_events_and_its_failures() {
+    let options = with(exact()).redactor(Redactor::default().with_secret("canary"));
+    let (options, log) = observed(options, |event| Some(format!("{event:?}")));
+    let mut run = Run::new(request("GET", "https://a.test/canary", &[]), options);
+    let failure = Failure::not_sent(FailureKind::Unknown).with_source("bad key canary");
+    let outcome = run.play(&[Reply::Fail(failure)]);
+    let events = log.lock().unwrap().clone();
+    for text in events.into_iter().chain([format!("{:?}", run.call), format!("{outcome:?}")]) {
+        assert!(text.contains("REDACTED") && !text.contains("canary"), "{text}");
+    }
+}
+
+#[test]
+fn a_trial_prints_what_was_met_and_no_url_or_header() {
+    let request = request("GET", "https://a.test/?key=canary", &[("cookie", "canary")]);
+    let response = response(503, &[("set-cookie", "canary")]);
+    let met = Observation::of_response(response.status(), response.headers());
+    let text = format!("{:?}", Trial::new(&request, met, Time::ZERO.into()));
+    assert!(text.contains("503") && !text.contains("canary"), "{text}");
 }

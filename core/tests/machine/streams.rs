@@ -285,3 +285,24 @@ fn the_outcome_so_far_has_the_response_that_is_streaming() {
     assert!(outcome.is_success());
     assert!(!cut_at_40(STREAM, &[TAG]).call.outcome_so_far().is_success());
 }
+
+#[test]
+fn a_classifier_is_shown_an_error_during_a_resume_and_a_part_that_the_caller_asked_for() {
+    let options = || {
+        with(exact().classifier(|trial| match trial.status() {
+            Some(status) if status != 200 => Verdict::ReadBody(5),
+            _ => Verdict::Abstain,
+        }))
+    };
+    let plan = || Plan::new().response_body(STREAM).can_read_prefix();
+    let mut run = Run::planned(get(), options(), plan());
+    run.exchange(head(200, &[TAG]));
+    cut(&mut run);
+    run.sleep();
+    run.exchange(status(429));
+    assert_eq!(run.read().prefix(), Some(5));
+
+    let mut run = Run::planned(request("GET", A, &[("range", "bytes=40-")]), options(), plan());
+    run.exchange(rest(40));
+    assert_eq!(run.read().prefix(), Some(5));
+}
