@@ -31,9 +31,11 @@ impl Progress {
     }
 }
 
+type Callback = Box<dyn FnMut(&Progress) + Send>;
+
 /// The user's progress callback, if there is one.
 #[derive(Default)]
-pub(crate) struct Reporter(pub(crate) Option<Box<dyn FnMut(&Progress) + Send>>);
+pub(crate) struct Reporter(pub(crate) Option<Callback>);
 
 impl Reporter {
     pub(crate) fn report(&mut self, piece: &Piece) {
@@ -48,13 +50,14 @@ impl Reporter {
 
 type Running = (Box<Run>, Reporter);
 type End = Result<Outcome, Error>;
+type Reading = BoxFuture<'static, (Running, Bytes, Option<End>)>;
 
 /// What both kinds of stream are made of.
 pub(crate) struct Pieces {
     held: Bytes,
     remaining: Option<u64>,
     /// The mutex is never locked. It only makes the stream `Sync`.
-    reading: Mutex<Option<BoxFuture<'static, (Running, Bytes, Option<End>)>>>,
+    reading: Mutex<Option<Reading>>,
     end: Option<End>,
 }
 

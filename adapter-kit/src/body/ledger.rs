@@ -15,9 +15,15 @@ use crate::payload::{Chunk, Source};
 #[error("the body has changed since the call began")]
 pub(super) struct Changed;
 
-/// The length and hash of each piece that any attempt has sent, and whether they are all there is.
 #[derive(Clone, Default)]
-pub(super) struct Ledger(Arc<Mutex<(Vec<(usize, u64)>, bool)>>);
+pub(super) struct Ledger(Arc<Mutex<Sent>>);
+
+#[derive(Default)]
+struct Sent {
+    /// The length and hash of each piece that any attempt has sent.
+    pieces: Vec<(usize, u64)>,
+    complete: bool,
+}
 
 impl Ledger {
     pub(super) fn verify(&self, body: Payload) -> Verified {
@@ -39,7 +45,7 @@ impl Verified {
     fn release(&mut self) -> Option<Chunk> {
         let changed =
             || Some(Err(Failure::maybe_sent(FailureKind::RequestBody).with_source(Changed)));
-        let (pieces, complete) = &mut *lock(&self.ledger.0);
+        let Sent { pieces, complete } = &mut *lock(&self.ledger.0);
         let known = pieces.get(self.piece).copied();
         let length = known.map_or(self.pending.len().max(1), |(length, _)| length);
         if self.pending.len() < length {

@@ -100,7 +100,6 @@ impl Draft {
         self.into_run(client, target, upload, response_body)
     }
 
-    #[expect(clippy::boxed_local, reason = "it is taken apart in place")]
     fn into_run(
         self: Box<Self>,
         client: &Arc<Shared>,

@@ -12,6 +12,7 @@ mod work;
 use std::process::Command;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+type Report = fn() -> Result;
 
 fn main() -> Result {
     let args: Vec<String> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
@@ -22,7 +23,7 @@ fn main() -> Result {
         ["--fetch", client, url, width] => throughput::fetch(client, url, width.parse()?),
         ["--wait", calls] => scale::wait(calls.parse()?),
         chosen => {
-            let parts: [(&str, fn() -> Result); 5] = [
+            let parts: [(&str, Report); 5] = [
                 ("instructions", instructions::report),
                 ("throughput", throughput::report),
                 ("memory", scale::report_memory),

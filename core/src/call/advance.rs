@@ -1,5 +1,6 @@
 //! Polling: from the state of a call to its next step.
 
+use std::ops::ControlFlow::Break;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
@@ -92,7 +93,7 @@ impl Call {
             return self.refuse(purpose, FailureKind::Deadline, StopReason::Deadline, None);
         }
         if self.extras.is_some()
-            && let Err(step) = self.authorize(now, waker)
+            && let Break(step) = self.authorize(now, waker)
         {
             return step;
         }

@@ -1,5 +1,6 @@
 //! Putting credentials on a request, and sending it again after a 401.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::task::Waker;
 
 use http::HeaderMap;
@@ -20,9 +21,9 @@ impl Call {
         &mut self,
         now: Now,
         waker: Option<&Waker>,
-    ) -> Result<(), Option<Step>> {
+    ) -> ControlFlow<Option<Step>> {
         let can_fetch = self.plan.fetches_tokens;
-        let Some((auth, origin, request)) = self.auth() else { return Ok(()) };
+        let Some((auth, origin, request)) = self.auth() else { return Continue(()) };
         let failure = match auth.prepare(origin, request, now, can_fetch, waker) {
             Prepared::Ready(value) => {
                 self.request.headers.remove(AUTHORIZATION);
@@ -31,20 +32,20 @@ impl Call {
                     Some(Err(full)) => {
                         Failure::not_sent(FailureKind::InvalidRequest).with_source(full)
                     }
-                    _ => return Ok(()),
+                    _ => return Continue(()),
                 }
             }
-            Prepared::Fetch(job) => return Err(Some(Step::Fetch(job))),
+            Prepared::Fetch(job) => return Break(Some(Step::Fetch(job))),
             Prepared::Wait(until) => {
                 // A place in a queue that is kept through a refresh would be served and go unused.
                 self.gate.leave();
-                return Err(Some(self.wait(self.by_deadline(until), WaitReason::Token)));
+                return Break(Some(self.wait(self.by_deadline(until), WaitReason::Token)));
             }
             Prepared::Failed(failure) => failure,
         };
         self.ending = Ending::Failure(failure.redacted(self.options.redactor()));
         self.finish(StopReason::Permanent);
-        Err(None)
+        Break(None)
     }
 
     /// Sets up a replay with new credentials, or says why there is none.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use redial_core::call::{Engine, Options, Plan};
 use redial_core::protect::{Breaker, Budget, Hedge, Pause, Protection, RateLimit};
 use redial_core::redirect::Redirects;
-use redial_core::retry::{Backoff, Jitter, Policy, Verdict};
+use redial_core::retry::{Backoff, Jitter, Policy};
 use redial_core::time::Time;
 
 use crate::driver::*;
@@ -134,9 +134,9 @@ fn none_turns_each_guard_off_again() {
 #[test]
 fn a_call_runs_under_the_options_that_it_was_given() {
     let source = Options::builder().drain(10, ms(1)).build().unwrap();
-    let policy = exact().classifier(|_| Verdict::Abstain).build().unwrap();
+    let policy = exact().attempts(7).build().unwrap();
     let run = Run::new(get(), source.with_policy(policy).to_builder());
     let options = run.call.options();
-    assert_eq!((options.policy().has_classifier(), options.drain()), (true, (10, ms(1))));
-    assert!(!source.policy().has_classifier());
+    assert_eq!((options.policy().attempts(), options.drain()), (7, (10, ms(1))));
+    assert_eq!(source.policy().attempts(), 3);
 }

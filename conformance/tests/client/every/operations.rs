@@ -5,7 +5,8 @@ use super::*;
 #[test]
 fn an_error_is_retried_unless_it_is_marked_otherwise() {
     let policy = quick().build().unwrap();
-    let marks: [(fn(io::Error) -> Marked<io::Error>, _, _); 3] = [
+    type Marker = fn(io::Error) -> Marked<io::Error>;
+    let marks: [(Marker, _, _); 3] = [
         (Marked::transient, 3, StopReason::AttemptsExhausted),
         (Marked::permanent, 1, StopReason::Permanent),
         (|error| Marked::retry_after(error, Duration::from_secs(3600)), 1, StopReason::HintTooLong),
