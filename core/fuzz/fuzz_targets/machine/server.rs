@@ -63,7 +63,7 @@ impl Reply {
                     .header("content-length", part.end.saturating_sub(first))
             }
             416 => head.header("content-range", format!("bytes */{length}")),
-            300..400 => head.header("location", URLS[version]),
+            300..=399 => head.header("location", URLS[version]),
             401 => head.header("www-authenticate", "Basic realm=r"),
             _ => {
                 part.total = None;
