@@ -190,7 +190,7 @@ impl Meet {
             Self::Answer(answer) => answer.simulated(locate),
             Self::Reset => Reply::broken(Kind::Reset),
             Self::Close => Reply::broken(Kind::Closed),
-            Self::Silence => Reply::hang(),
+            Self::Silence => Reply::stall(),
             Self::Garbage => Reply::broken(Kind::Malformed),
             Self::HugeHead => Reply::broken(Kind::HeadTooLarge),
             Self::CorruptRecord => Reply::broken(Kind::TlsRecord),
@@ -253,9 +253,9 @@ impl Answer {
         let reply = if self.chunked { reply.chunked() } else { reply };
         match self.fault {
             None => reply,
-            Some(BodyFault::Close(at) | BodyFault::Reset(at)) => reply.cut_at(at),
-            Some(BodyFault::Stall(at)) => reply.stall_at(at),
-            Some(BodyFault::Drip) => reply.drip(1, DRIP),
+            Some(BodyFault::Close(at) | BodyFault::Reset(at)) => reply.cut_after(at),
+            Some(BodyFault::Stall(at)) => reply.stall_after(at),
+            Some(BodyFault::Drip) => reply.trickle(1, DRIP),
         }
     }
 

@@ -62,7 +62,7 @@ fn a_machine_that_made_one_attempt_too_many_would_be_caught() {
     let check = Check::never_multiplies_requests();
     assert_eq!(
         caught(Policy::builder().attempts(4), check, as_default),
-        "GET https://api.test/ meets [503; then 503; then 200, dripping every 30s], seed 0: \
+        "GET https://api.test/ meets [503; then 503; then 200, trickling every 30s], seed 0: \
          it made 4 requests, and may make 3"
     );
 }

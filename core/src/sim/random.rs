@@ -112,34 +112,34 @@ pub(super) fn reply([answer, which, how, hint, latency, fault, slow, pace]: Dice
         104..128 => Reply::unsent(pick(UNSENT, which)),
         128..148 => Reply::broken(pick(BROKEN, which)),
         148..160 => {
-            return pick(&[Reply::hang, Reply::hang_connecting, Reply::stop_reading], which)();
+            return pick(&[Reply::stall, Reply::hang_connecting, Reply::stop_reading], which)();
         }
         160..180 => Reply::status(pick(OTHER_STATUSES, which)),
         180..196 => Reply::status(401),
         196..220 => Reply::redirect(pick(&[307, 308, 301, 302, 303], how), pick(LOCATIONS, which)),
         220.. => {
             let (body, tag) = pick(VERSIONS, which);
-            let resource = Reply::resource(body, tag).cut_at(pick(&[3, 5, 0, 99], how));
+            let resource = Reply::resource(body, tag).cut_after(pick(&[3, 5, 0, 99], how));
             if fault % 4 == 3 { resource.ignoring_if_range() } else { resource }
         }
     };
     if !(104..148).contains(&answer) {
         reply = span(3, hint).into_iter().fold(reply, Reply::retry_after);
     }
-    reply = span(3, latency).into_iter().fold(reply, Reply::after);
+    reply = span(3, latency).into_iter().fold(reply, Reply::delay);
     let faults: [fn(Reply) -> Reply; 4] = [
-        |reply| reply.cut_at(2),
-        |reply| reply.stall_at(2),
-        |reply| reply.chunked().cut_at(2),
+        |reply| reply.cut_after(2),
+        |reply| reply.stall_after(2),
+        |reply| reply.chunked().cut_after(2),
         Reply::chunked,
     ];
     reply = sometimes(4, &faults, fault).into_iter().fold(reply, |reply, fault| fault(reply));
     let phases: [fn(Reply, Duration) -> Reply; 3] =
-        [Reply::connecting, Reply::uploading, |reply, gap| reply.drip(4, gap)];
+        [Reply::connecting, Reply::uploading, |reply, gap| reply.trickle(4, gap)];
     span(4, slow).into_iter().fold(reply, pick(&phases, pace))
 }
 
 pub(super) fn token_reply([answer, _, _, _, latency, ..]: Dice) -> Reply {
     let reply = Reply::status(pick(&[200, 200, 200, 503], answer));
-    span(2, latency).into_iter().fold(reply, Reply::after)
+    span(2, latency).into_iter().fold(reply, Reply::delay)
 }

@@ -21,7 +21,7 @@ use crate::failure::FailureKind;
 /// use std::time::Duration;
 ///
 /// let busy = Reply::status(503).retry_after(Duration::from_secs(2));
-/// let reset = Reply::broken(FailureKind::Reset).after(Duration::from_millis(80));
+/// let reset = Reply::broken(FailureKind::Reset).delay(Duration::from_millis(80));
 /// assert_eq!(format!("{busy:?}"), "503, retry after 2s");
 /// assert_eq!(format!("{reset:?}"), "connection reset after sending, in 80ms");
 /// ```
@@ -39,7 +39,7 @@ pub(super) struct Script {
     /// The whole body, of which a response to a range carries a part.
     pub(super) body: Vec<u8>,
     /// The size of each piece of the body, and the time before it.
-    pub(super) drip: (usize, Duration),
+    pub(super) trickle: (usize, Duration),
     /// Where the body stops short, and the failure there. Without one it stalls.
     pub(super) fault: Option<(usize, Option<FailureKind>)>,
     pub(super) chunked: bool,
@@ -81,7 +81,7 @@ impl Reply {
             latency: Duration::ZERO,
             headers: HeaderMap::new(),
             body: Vec::new(),
-            drip: (usize::MAX, Duration::ZERO),
+            trickle: (usize::MAX, Duration::ZERO),
             fault: None,
             chunked: false,
             ranges: Ranges::Ignored,
@@ -100,7 +100,7 @@ impl Reply {
     pub fn status(status: u16) -> Self {
         match StatusCode::from_u16(status) {
             Ok(code) if !code.is_informational() => Self::new(Answer::Status(code)),
-            _ => Self::hang().with(|script| {
+            _ => Self::stall().with(|script| {
                 let reason = format!("{status} is not a final HTTP status");
                 script.invalid = Some(Invalid::new("status", reason));
             }),
@@ -133,18 +133,18 @@ impl Reply {
     }
 
     /// The server takes the request, and never answers.
-    pub fn hang() -> Self {
-        Self::broken(FailureKind::Closed).after(Duration::MAX)
+    pub fn stall() -> Self {
+        Self::broken(FailureKind::Closed).delay(Duration::MAX)
     }
 
     /// The connection is never made.
     pub fn hang_connecting() -> Self {
-        Self::hang().connecting(Duration::MAX)
+        Self::stall().connecting(Duration::MAX)
     }
 
     /// The server never reads the request's body. To a request without one, it just hangs.
     pub fn stop_reading() -> Self {
-        Self::hang().uploading(Duration::MAX)
+        Self::stall().uploading(Duration::MAX)
     }
 
     /// Adds a header. Checks take a `Retry-After` in plain seconds as the server's hint.
@@ -196,27 +196,27 @@ impl Reply {
     }
 
     /// How long the head or the failure takes to come.
-    pub fn after(self, span: Duration) -> Self {
+    pub fn delay(self, span: Duration) -> Self {
         self.with(|script| script.latency = span)
     }
 
     /// The body comes `bytes` at a time, each piece after `gap`.
-    pub fn drip(self, bytes: usize, gap: Duration) -> Self {
-        self.with(|script| script.drip = (bytes.max(1), gap))
+    pub fn trickle(self, bytes: usize, gap: Duration) -> Self {
+        self.with(|script| script.trickle = (bytes.max(1), gap))
     }
 
     /// The body is cut after this many of the response's bytes, if it has more.
-    pub fn cut_at(self, bytes: usize) -> Self {
-        self.fail_at(bytes, FailureKind::BodyCut)
+    pub fn cut_after(self, bytes: usize) -> Self {
+        self.fail_after(bytes, FailureKind::BodyCut)
     }
 
-    /// As [`cut_at`](Self::cut_at), with another failure.
-    pub fn fail_at(self, bytes: usize, kind: FailureKind) -> Self {
+    /// As [`cut_after`](Self::cut_after), with another failure.
+    pub fn fail_after(self, bytes: usize, kind: FailureKind) -> Self {
         self.with(|script| script.fault = Some((bytes, Some(kind))))
     }
 
     /// The body stops coming after this many of the response's bytes, if it has more.
-    pub fn stall_at(self, bytes: usize) -> Self {
+    pub fn stall_after(self, bytes: usize) -> Self {
         self.with(|script| script.fault = Some((bytes, None)))
     }
 
@@ -304,7 +304,7 @@ impl fmt::Debug for Reply {
             ("uploading for", script.upload),
             ("in", script.latency),
             ("retry after", script.hint.unwrap_or_default()),
-            ("dripping every", script.drip.1),
+            ("trickling every", script.trickle.1),
         ];
         for (words, span) in spans.into_iter().filter(|(_, span)| !span.is_zero()) {
             write!(f, ", {words} {span:?}")?;

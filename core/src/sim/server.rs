@@ -48,14 +48,14 @@ impl Server {
     pub(super) fn start(&self) -> Result<impl FnMut(Time) -> Reply, Invalid> {
         require(self.capacity > 0, "server capacity", "it must be at least 1")?;
         let (turn, mut free_at) = (Duration::from_secs(1) / self.capacity, Time::ZERO);
-        let unavailable = Reply::status(503).after(self.latency);
+        let unavailable = Reply::status(503).delay(self.latency);
         Ok(move |now| {
             let wait = free_at.since(now);
             if wait > self.backlog || self.outages.iter().any(|outage| outage.contains(&now)) {
                 return unavailable.clone();
             }
             free_at = now + wait + turn;
-            Reply::status(200).after(self.latency.saturating_add(wait))
+            Reply::status(200).delay(self.latency.saturating_add(wait))
         })
     }
 }

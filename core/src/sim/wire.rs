@@ -114,7 +114,7 @@ impl Wire {
             (0, None) => (Duration::ZERO, Piece::End),
             (0, Some((_, Some(kind)))) => (Duration::ZERO, Piece::Failed(kind)),
             (0, Some((_, None))) => (Duration::MAX, Piece::Failed(FailureKind::Stalled)),
-            (rest, _) => (script.drip.1, Piece::Data(rest.min(script.drip.0))),
+            (rest, _) => (script.trickle.1, Piece::Data(rest.min(script.trickle.0))),
         };
         match race(now, takes, (stall, FailureKind::Stalled), expires) {
             Ok(at) => (at, piece),

@@ -79,7 +79,7 @@ fn detours(slow: impl Fn(Reply) -> Reply) -> World {
 
 #[test]
 fn the_worst_world_reaches_the_bounds_of_the_default_limits() {
-    let worlds = [detours(|reply| reply), World::new([Reply::ok([0; 99]).drip(1, secs(29))])];
+    let worlds = [detours(|reply| reply), World::new([Reply::ok([0; 99]).trickle(1, secs(29))])];
     for backoff in built_in_backoffs() {
         let simulator = Simulator::new(Policy::builder().backoff(backoff).build().unwrap());
         comes_close(&simulator, &Request::get(), &worlds, 1);
@@ -89,7 +89,7 @@ fn the_worst_world_reaches_the_bounds_of_the_default_limits() {
 
 #[test]
 fn the_worst_world_reaches_the_bounds_that_timeouts_and_hints_give() {
-    let slowest = |reply: Reply| reply.connecting(ms(9999)).after(ms(29_999)).retry_after(secs(60));
+    let slowest = |reply: Reply| reply.connecting(ms(9999)).delay(ms(29_999)).retry_after(secs(60));
     for backoff in built_in_backoffs() {
         let policy = Policy::builder().backoff(backoff).deadline(None).build().unwrap();
         let simulator = Simulator::new(policy).protection(Protection::new().budget(None));
@@ -105,7 +105,7 @@ fn the_worst_luck_reaches_the_bounds_that_the_backoff_gives() {
         let options = Options::builder().policy(policy.build().unwrap());
         let simulator = Simulator::new(options.redirects(Redirects::none()).build().unwrap())
             .protection(Protection::new().budget(None));
-        comes_close(&simulator, &Request::get(), &[World::new([Reply::hang()])], 20_000);
+        comes_close(&simulator, &Request::get(), &[World::new([Reply::stall()])], 20_000);
     }
 }
 
@@ -126,7 +126,7 @@ fn hedges_add_to_both_bounds() {
     let options = options.redirects(Redirects::none()).hedge(Hedge::after(secs(4)).per_call(2));
     let simulator =
         Simulator::new(options.build().unwrap()).protection(Protection::new().budget(None));
-    comes_close(&simulator, &Request::get(), &[World::new([Reply::hang()])], 1);
+    comes_close(&simulator, &Request::get(), &[World::new([Reply::stall()])], 1);
 }
 
 #[test]
@@ -140,9 +140,9 @@ fn what_has_no_bound_says_why_and_does_run_on() {
     };
     let (endless, stream) =
         (Policy::builder().deadline(None), Request::get().response(ResponseBody::Streamed));
-    let trickle = Reply::ok([0; 500]).drip(1, secs(29));
+    let trickle = Reply::ok([0; 500]).trickle(1, secs(29));
     for (policy, request, reply, why) in [
-        (endless.clone(), Request::post(), Reply::hang(), "awaiting the response"),
+        (endless.clone(), Request::post(), Reply::stall(), "awaiting the response"),
         (endless.clone(), Request::get(), trickle.clone(), "a body that trickles"),
         (
             endless.clone().connect_timeout(None),
@@ -157,13 +157,13 @@ fn what_has_no_bound_says_why_and_does_run_on() {
         assert!(trace.elapsed() > secs(10_000), "{trace}");
     }
 
-    let crumbs = Reply::resource([0; 500], "\"1\"").fail_at(1, FailureKind::Reset);
+    let crumbs = Reply::resource([0; 500], "\"1\"").fail_after(1, FailureKind::Reset);
     let (bounds, trace) = bounds_and_trace(endless.clone(), stream, crumbs);
     assert!(bounds.requests().unwrap_err().to_string().contains("resume"), "{bounds}");
     assert_eq!(trace.sent().len(), 500);
 
     let (bounds, _) =
-        bounds_and_trace(endless.attempt_timeout(secs(1)), Request::get(), Reply::hang());
+        bounds_and_trace(endless.attempt_timeout(secs(1)), Request::get(), Reply::stall());
     assert!(bounds.time().unwrap_err().to_string().contains("queues for the budget"), "{bounds}");
     assert_eq!(bounds.time_outside_queues(), Ok(secs(8 + 7 * 61)));
 }

@@ -74,7 +74,7 @@ fn a_forwarded_api_key_is_caught_leaving_its_origin() {
 
 #[test]
 fn a_server_that_changes_a_body_under_one_tag_is_caught_splicing() {
-    let version = |body| Just(Reply::resource(body, "\"same\"").cut_at(3));
+    let version = |body| Just(Reply::resource(body, "\"same\"").cut_after(3));
     let worlds = worlds_of(prop_oneof![replies(), version("abcdef"), version("uvwxyz")]);
     assert_eq!(
         counterexample(Policy::default(), worlds, Check::delivers_whole_bodies()),
@@ -139,7 +139,7 @@ fn a_classifier_is_believed_about_a_reply_that_was_declined() {
 
 #[test]
 fn a_violation_prints_its_check_its_request_and_its_timeline() {
-    let world = World::new([Reply::ok("").after(secs(2))]);
+    let world = World::new([Reply::ok("").delay(secs(2))]);
     let trace = Simulator::new(Policy::default()).run(&Request::get(), &world).unwrap();
     let violation =
         trace.check(&[Check::at_most_sends(1), Check::done_within(secs(1))]).unwrap_err();

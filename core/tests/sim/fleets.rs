@@ -45,7 +45,7 @@ fn the_budget_damps_an_outage_and_carries_a_crowd_through_a_blip() {
 #[test]
 fn a_freed_slot_wakes_the_next_caller_at_once() {
     let simulator = without_retries().protection(Protection::new().max_in_flight(1));
-    let fleet = Fleet::in_worlds(4, |_| World::new([Reply::ok("").after(ms(7))]));
+    let fleet = Fleet::in_worlds(4, |_| World::new([Reply::ok("").delay(ms(7))]));
     let queued: Vec<_> =
         simulator.run_fleet(&fleet).unwrap().calls().iter().map(Trace::queued).collect();
     assert_eq!(queued, [0, 7, 14, 21].map(ms));
@@ -53,8 +53,8 @@ fn a_freed_slot_wakes_the_next_caller_at_once() {
 
 #[test]
 fn callers_who_are_all_refused_share_one_new_token() {
-    let replies = [Reply::status(401).after(ms(10)), Reply::ok("in")];
-    let world = World::new(replies).token_replies([Reply::status(200).after(ms(70))]);
+    let replies = [Reply::status(401).delay(ms(10)), Reply::ok("in")];
+    let world = World::new(replies).token_replies([Reply::status(200).delay(ms(70))]);
     let fleet = Fleet::in_worlds(50, move |_| world.clone()).request(Request::get().signed_in());
     let run = run(None, &fleet);
     assert_eq!(run.calls().iter().map(Trace::token_requests).sum::<usize>(), 1);

@@ -24,9 +24,9 @@ fn purposes(trace: &Trace) -> Vec<Purpose> {
 #[test]
 fn a_trace_prints_as_a_timeline() {
     let replies = [
-        Reply::unsent(FailureKind::Refused).after(ms(5)),
-        Reply::status(503).retry_after(secs(2)).after(ms(40)),
-        Reply::ok("hello").after(ms(40)),
+        Reply::unsent(FailureKind::Refused).delay(ms(5)),
+        Reply::status(503).retry_after(secs(2)).delay(ms(40)),
+        Reply::ok("hello").delay(ms(40)),
     ];
     let timeline = "   0.000s  #1 GET https://api.test/ (first)
    0.005s  #1 connection refused, not sent
@@ -47,9 +47,9 @@ fn each_phase_ends_at_its_own_timeout() {
     for (reply, kind, takes, reached) in [
         (Reply::hang_connecting(), FailureKind::ConnectTimeout, 2, false),
         (Reply::stop_reading().connecting(secs(1)), FailureKind::Stalled, 4, true),
-        (Reply::hang().uploading(secs(10)), FailureKind::ResponseTimeout, 15, true),
-        (Reply::ok("abc").after(secs(4)).stall_at(1), FailureKind::Stalled, 7, true),
-        (Reply::ok([0; 99]).drip(1, secs(2)), FailureKind::AttemptTimeout, 21, true),
+        (Reply::stall().uploading(secs(10)), FailureKind::ResponseTimeout, 15, true),
+        (Reply::ok("abc").delay(secs(4)).stall_after(1), FailureKind::Stalled, 7, true),
+        (Reply::ok([0; 99]).trickle(1, secs(2)), FailureKind::AttemptTimeout, 21, true),
     ] {
         let policy = exact().attempts(1).connect_timeout(secs(2)).stall_timeout(secs(3));
         let policy = policy.response_timeout(secs(5)).attempt_timeout(secs(21));
@@ -64,11 +64,11 @@ fn each_phase_ends_at_its_own_timeout() {
 fn a_cut_stream_resumes_and_a_changed_download_starts_again() {
     let (old, new) = (Reply::resource("abcdef", "\"1\""), Reply::resource("uvwxyz", "\"2\""));
     let stream = Request::get().response(ResponseBody::Streamed);
-    let resumed = run(exact(), stream.clone(), &[old.clone().cut_at(1)]);
+    let resumed = run(exact(), stream.clone(), &[old.clone().cut_after(1)]);
     assert_eq!((resumed.body(), resumed.sent().len()), (Some(&b"abcdef"[..]), 6));
     assert_eq!(resumed.sent()[5].headers()["range"], "bytes=5-");
 
-    let changes = [old.cut_at(2), new];
+    let changes = [old.cut_after(2), new];
     let stopped = run(exact(), stream, &changes);
     assert_eq!(stopped.outcome().stop_reason(), StopReason::CannotResume);
     assert_eq!(stopped.body(), Some(&b"ab"[..]));
@@ -87,7 +87,7 @@ fn a_one_shot_body_is_sent_again_only_if_it_never_left() {
 #[test]
 fn the_default_deadline_excuses_a_slow_upload_and_a_slow_stream() {
     let request = Request::post().body(RequestBody::Reopenable).response(ResponseBody::Streamed);
-    let slow = Reply::ok([0; 10]).uploading(secs(300)).drip(1, secs(20));
+    let slow = Reply::ok([0; 10]).uploading(secs(300)).trickle(1, secs(20));
     let trace = run(exact(), request, &[slow]);
     assert!(trace.outcome().is_success(), "{trace}");
     assert_eq!(trace.elapsed(), secs(500));
@@ -96,7 +96,7 @@ fn the_default_deadline_excuses_a_slow_upload_and_a_slow_stream() {
 #[test]
 fn a_hedge_wins_against_a_request_that_hangs() {
     let options = Options::builder().hedge(Hedge::after(ms(100))).build().unwrap();
-    let world = World::new([Reply::hang(), Reply::ok("quick").after(ms(30))]);
+    let world = World::new([Reply::stall(), Reply::ok("quick").delay(ms(30))]);
     let trace = Simulator::new(options).run(&Request::get(), &world).unwrap();
     assert_eq!(purposes(&trace), [Purpose::First, Purpose::Hedge]);
     assert_eq!((trace.elapsed(), trace.body()), (ms(130), Some(&b"quick"[..])));
@@ -110,7 +110,7 @@ fn a_peeked_body_still_reaches_the_caller() {
         Some(_) => Verdict::Abstain,
     });
     for response in [ResponseBody::Buffered, ResponseBody::Streamed] {
-        let replies = [Reply::ok("busy now"), Reply::ok("all done").drip(3, ms(1))];
+        let replies = [Reply::ok("busy now"), Reply::ok("all done").trickle(3, ms(1))];
         let trace = run(policy.clone(), Request::get().response(response), &replies);
         assert_eq!((trace.sent().len(), trace.body()), (2, Some(&b"all done"[..])));
     }
@@ -119,7 +119,7 @@ fn a_peeked_body_still_reaches_the_caller() {
 #[test]
 fn a_401_fetches_a_new_token_and_replays() {
     let world = World::new([Reply::status(401), Reply::ok("in")])
-        .token_replies([Reply::status(200).after(ms(70))]);
+        .token_replies([Reply::status(200).delay(ms(70))]);
     let trace =
         Simulator::new(Policy::default()).run(&Request::post().signed_in(), &world).unwrap();
     assert_eq!(purposes(&trace), [Purpose::First, Purpose::Reauthenticate]);
@@ -132,12 +132,12 @@ fn a_401_fetches_a_new_token_and_replays() {
 
 #[test]
 fn a_call_that_would_never_end_is_abandoned() {
-    let hung = run(exact().deadline(None), Request::post(), &[Reply::hang()]);
+    let hung = run(exact().deadline(None), Request::post(), &[Reply::stall()]);
     let spinning = exact().deadline(None).attempts(u32::MAX);
     assert!(hung.was_abandoned());
     assert!(run(spinning, Request::get(), &[Reply::status(503)]).was_abandoned());
 
-    let cancelled = run(exact(), Request::post().cancel_after(secs(3)), &[Reply::hang()]);
+    let cancelled = run(exact(), Request::post().cancel_after(secs(3)), &[Reply::stall()]);
     assert_eq!(cancelled.outcome().stop_reason(), StopReason::Cancelled);
     assert_eq!((cancelled.elapsed(), cancelled.was_abandoned()), (secs(3), false));
 }

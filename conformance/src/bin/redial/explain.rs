@@ -96,7 +96,7 @@ fn failures() -> [(&'static str, Reply); 8] {
         ("The certificate is bad", Reply::unsent(FailureKind::Certificate)),
         ("The connection breaks after sending", Reply::broken(FailureKind::Reset)),
         ("A timeout after sending", Reply::broken(FailureKind::ResponseTimeout)),
-        ("The body is cut short", Reply::ok("cut").cut_at(1)),
+        ("The body is cut short", Reply::ok("cut").cut_after(1)),
         ("The response is malformed", Reply::broken(FailureKind::Malformed)),
     ]
 }
