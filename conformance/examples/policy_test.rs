@@ -5,7 +5,7 @@ use std::time::Duration;
 use proptest::prelude::*;
 use redial_core::retry::{Policy, Verdict};
 use redial_core::sim::strategy::{replies, requests, worlds_of};
-use redial_core::sim::{Check, Reply, Simulator};
+use redial_core::sim::{Check, Reply, Request, Simulator, World};
 
 const LIMIT: Duration = Duration::from_secs(30);
 
@@ -22,10 +22,14 @@ fn policy() -> Result<Policy, redial_core::Invalid> {
 fn main() {
     let mut checks = Check::promises();
     checks.extend([Check::never_repeats_a_post(), Check::done_within(LIMIT)]);
+    let simulator = Simulator::new(policy().unwrap());
+    for world in World::sweep() {
+        simulator.run(&Request::post(), &world).unwrap().check(&checks).unwrap();
+    }
     // Random worlds hold no 423, so mix it in for the classifier to meet.
     let worlds = worlds_of(prop_oneof![4 => replies(), 1 => Just(Reply::status(423))]);
     proptest!(ProptestConfig::with_cases(1000), |(request in requests(), world in worlds)| {
-        Simulator::new(policy()?).run(&request, &world)?.check(&checks)?;
+        simulator.run(&request, &world)?.check(&checks)?;
     });
     println!("every check held");
 }

@@ -8,11 +8,15 @@ use http::Method;
 use super::{Request, Simulator, tokens};
 use crate::Invalid;
 use crate::call::{Options, ResponseBody};
+use crate::origin::Origin;
 use crate::protect::Protection;
 use crate::retry::Policy;
 
 /// The retries whose waits are added one by one. Later ones all count as the worst of them.
 const EXACT_RETRIES: u32 = 1000;
+
+/// The longest time that the core can count. A limit or a sum that reaches it has saturated.
+const FOREVER: Duration = Duration::from_nanos(u64::MAX);
 
 /// Limits that hold for a call in every world, however many other calls share its engine.
 ///
@@ -81,12 +85,13 @@ impl Simulator {
         let options = tokens::options_for(&self.options, request)?;
         let case = Case::new(&options, request)?;
         let fetches = options.credentials().map_or(0, |own| own.max_fetches());
-        let deadline = case.deadline();
-        let time_outside_queues = shorter(deadline, case.own_time());
+        let deadline = case.deadline().map(|deadline| deadline.and_then(countable));
+        let own_time = case.own_time().and_then(countable);
+        let time_outside_queues = shorter(deadline, own_time);
         Ok(Bounds {
             requests: case.requests().map(|most| most.saturating_add(fetches.into())),
             time: match queue(&self.protection, options.policy(), fetches) {
-                Some(why) => shorter(deadline, case.own_time().and(Err(why))),
+                Some(why) => shorter(deadline, own_time.and(Err(why))),
                 None => time_outside_queues,
             },
             time_outside_queues,
@@ -112,6 +117,7 @@ impl<'a> Case<'a> {
     fn new(options: &'a Options, request: &'a Request) -> Result<Self, Invalid> {
         let (policy, hops) = (options.policy(), options.redirects().hop_limit());
         let mut head = request.head()?;
+        Origin::of_uri(&head.uri)?;
         let is_idempotent = |head: &_| request.idempotent.unwrap_or(policy.is_idempotent(head));
         let mut at_hops = vec![is_idempotent(&head)];
         if hops > 0 {
@@ -210,6 +216,9 @@ impl<'a> Case<'a> {
     /// The longest that the requests and the waits between them can take, the deadline apart.
     fn own_time(&self) -> Result<Duration, Unbounded> {
         let (each, retries, in_turn) = (self.each()?, self.retries()?, self.in_turn()?);
+        if retries > 0 && *self.policy.backoff().range(1).end() >= FOREVER {
+            return Err(Unbounded("the backoff has no ceiling"));
+        }
         // A discarded response is drained during the wait that follows it.
         let drain = self.options.drain().1;
         let gap = self.policy.longest_hinted_wait().max(drain);
@@ -257,6 +266,10 @@ fn shorter(
     }
 }
 
+fn countable(time: Duration) -> Result<Duration, Unbounded> {
+    if time < FOREVER { Ok(time) } else { Err(Unbounded("the limits add up to centuries")) }
+}
+
 fn times(span: Duration, count: u64) -> Duration {
-    u32::try_from(count).map_or(Duration::MAX, |count| span.saturating_mul(count))
+    Duration::from_nanos(crate::time::nanos(span).saturating_mul(count))
 }

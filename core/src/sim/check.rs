@@ -102,13 +102,16 @@ impl Check {
 
     /// A credential reaches only the origin that it was given for, and the outcome prints none.
     ///
-    /// Credentials are the `Authorization`, `Proxy-Authorization`, `Cookie` and `X-Api-Key` headers.
-    /// Query values must not be printed either.
+    /// Credentials are the `Authorization`, `Proxy-Authorization`, `Cookie` and `X-Api-Key` headers,
+    /// and any [`secret_header`](super::Request::secret_header). Query values must not be printed either.
     pub fn guards_credentials() -> Self {
         Self::of("guards credentials", secrets::guards_credentials)
     }
 
     /// The caller gets one of the server's bodies whole, or the call fails.
+    ///
+    /// Script a body that resumes with [`Reply::resource`](super::Reply::resource). The body of any
+    /// other reply is taken to be the whole.
     pub fn delivers_whole_bodies() -> Self {
         Self::of("delivers whole bodies", promises::delivers_whole_bodies)
     }
@@ -124,6 +127,12 @@ impl Check {
         Self::of(format!("at most {most} sends"), move |trace| {
             let made = trace.sent().len() + trace.token_requests();
             ensure!(made <= most, "it made {made}");
+            // One that was left waiting for an answer for ever would have sent no more.
+            let hung = trace
+                .sent()
+                .last()
+                .is_some_and(|last| last.began < last.ended && last.ended == trace.ended);
+            ensure!(!trace.was_abandoned() || hung, "it made {made}, and showed no sign of ending");
             Ok(())
         })
     }

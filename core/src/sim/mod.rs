@@ -24,6 +24,7 @@ mod fleet;
 mod fleet_trace;
 #[cfg(all(test, feature = "proptest"))]
 mod forgeries;
+mod hint;
 mod promises;
 mod random;
 mod reply;
@@ -59,6 +60,9 @@ use crate::time::{Now, Time};
 pub const WALL_CLOCK: Duration = Duration::from_secs(1_893_456_000);
 
 /// The settings under test. Each run gets a new engine, so runs do not affect each other.
+///
+/// The exception is credentials in the options that refresh: they keep the simulated tokens that they
+/// are given. Build them anew for each run, or use [`Request::signed_in`].
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Simulator {

@@ -48,7 +48,8 @@ pub(super) fn never_repeats(trace: &Trace, must_not: impl Fn(&Sent) -> bool) -> 
 
 pub(super) fn obeys_hints(trace: &Trace) -> Finding {
     for (asker, number) in trace.sent().iter().zip(1..) {
-        let Some(((at, status), hint)) = asker.answer.zip(asker.reply.0.hint) else { continue };
+        let Some((at, status)) = asker.answer else { continue };
+        let Some(hint) = asker.reply.0.hint(at) else { continue };
         // On a success the header means something else, such as when to poll.
         let binds = |sent: &&Sent| !status.is_success() && sent.began >= at;
         // A hedge that left as the answer came was decided on before it.

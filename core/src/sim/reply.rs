@@ -5,12 +5,13 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{CONTENT_LENGTH, CONTENT_RANGE, ETAG, IF_RANGE, RANGE, RETRY_AFTER};
+use http::header::{CONTENT_LENGTH, CONTENT_RANGE, ETAG, IF_RANGE, RANGE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 
 use crate::Invalid;
 use crate::failure::FailureKind;
+use crate::time::Time;
 
 /// What one request meets: a response, a failure or silence. It is cheap to clone.
 ///
@@ -44,8 +45,8 @@ pub(super) struct Script {
     pub(super) fault: Option<(usize, Option<FailureKind>)>,
     pub(super) chunked: bool,
     ranges: Ranges,
-    /// The truth that checks go by: the wait that the server means, and that it did not act.
-    pub(super) hint: Option<Duration>,
+    /// What checks were told: the wait that the server means, and that it did not act.
+    meant: Option<Duration>,
     pub(super) declined: bool,
     pub(super) invalid: Option<Invalid>,
 }
@@ -85,7 +86,7 @@ impl Reply {
             fault: None,
             chunked: false,
             ranges: Ranges::Ignored,
-            hint: None,
+            meant: None,
             declined: false,
             invalid: None,
         }))
@@ -147,15 +148,11 @@ impl Reply {
         Self::stall().uploading(Duration::MAX)
     }
 
-    /// Adds a header. Checks take a `Retry-After` in plain seconds as the server's hint.
+    /// Adds a header. Checks take a `Retry-After` in seconds, or with an HTTP date, as the server's
+    /// hint. For any other spelling, add [`meaning_wait`](Self::meaning_wait).
     pub fn header(self, name: &str, value: impl AsRef<[u8]>) -> Self {
         self.with(|script| {
-            let value = value.as_ref();
-            if RETRY_AFTER == name {
-                let seconds = str::from_utf8(value).ok().and_then(|text| text.parse().ok());
-                script.hint = script.hint.max(seconds.map(Duration::from_secs));
-            }
-            if let Err(invalid) = append(&mut script.headers, name, value) {
+            if let Err(invalid) = append(&mut script.headers, name, value.as_ref()) {
                 script.invalid = Some(invalid);
             }
         })
@@ -170,9 +167,9 @@ impl Reply {
         self.header("retry-after", value).meaning_wait(wait)
     }
 
-    /// Tells the checks what wait the headers ask for, as for a date or a vendor's hint.
+    /// Tells the checks what wait the headers ask for, as for a vendor's hint.
     pub fn meaning_wait(self, wait: Duration) -> Self {
-        self.with(|script| script.hint = Some(wait))
+        self.with(|script| script.meant = Some(wait))
     }
 
     /// Tells the checks that the server did not act, although its status does not say so.
@@ -232,6 +229,11 @@ impl Reply {
 }
 
 impl Script {
+    /// The wait that it asks for, if it is given `at` that time.
+    pub(super) fn hint(&self, at: Time) -> Option<Duration> {
+        self.meant.or_else(|| super::hint::asked(&self.headers, at))
+    }
+
     /// Answers `request`. Only a stream needs a `Content-Length`, so others are spared the copy.
     pub(super) fn serve(&self, status: StatusCode, request: &Parts, streams: bool) -> Served {
         let total = self.body.len();
@@ -303,7 +305,7 @@ impl fmt::Debug for Reply {
             ("connecting for", script.connect),
             ("uploading for", script.upload),
             ("in", script.latency),
-            ("retry after", script.hint.unwrap_or_default()),
+            ("retry after", script.hint(Time::ZERO).unwrap_or_default()),
             ("trickling every", script.trickle.1),
         ];
         for (words, span) in spans.into_iter().filter(|(_, span)| !span.is_zero()) {

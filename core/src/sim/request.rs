@@ -70,6 +70,15 @@ impl Request {
         self
     }
 
+    /// Adds a header that [`Check::guards_credentials`](super::Check::guards_credentials) treats as
+    /// a credential, whatever its name.
+    pub fn secret_header(self, name: &str, value: impl AsRef<[u8]>) -> Self {
+        let mut request = self.header(name, value);
+        let named = request.headers.iter_mut().filter(|(own, _)| *own == name);
+        named.for_each(|(_, value)| value.set_sensitive(true));
+        request
+    }
+
     /// Gives it a body of this kind. A one-shot body is spent once a request has left with it.
     pub fn body(self, body: RequestBody) -> Self {
         Self { body: Some(body), ..self }

@@ -42,8 +42,10 @@ fn print(trace: &Trace) -> String {
 }
 
 fn credentials(sent: &Sent) -> impl Iterator<Item = (&HeaderName, &HeaderValue)> {
-    sent.headers.iter().filter(|(name, _)| {
-        [AUTHORIZATION, PROXY_AUTHORIZATION, COOKIE].contains(name) || *name == "x-api-key"
+    sent.headers.iter().filter(|(name, value)| {
+        value.is_sensitive()
+            || [AUTHORIZATION, PROXY_AUTHORIZATION, COOKIE].contains(name)
+            || *name == "x-api-key"
     })
 }
 

@@ -203,7 +203,7 @@ impl fmt::Display for Trace {
             let (method, purpose) = (&sent.method, sent.purpose.label());
             lines.push((sent.began, format!("#{number} {method} {url} ({purpose})")));
             if let Some((at, status)) = sent.answer {
-                let hint = sent.reply.0.hint.map(|hint| format!(", retry after {hint:?}"));
+                let hint = sent.reply.0.hint(at).map(|hint| format!(", retry after {hint:?}"));
                 let (status, hint) = (status.as_u16(), hint.unwrap_or_default());
                 lines.push((at, format!("#{number} got {status}{hint}")));
             }

@@ -1,8 +1,10 @@
 //! Everything outside a call: its server, its token endpoint and its luck.
 
 use std::fmt;
+use std::time::Duration;
 
 use super::Reply;
+use crate::failure::FailureKind;
 
 /// What a call's requests meet, one after another, and the seed of its jitter.
 ///
@@ -19,6 +21,33 @@ impl World {
     /// A world that gives these replies in turn.
     pub fn new(replies: impl IntoIterator<Item = Reply>) -> Self {
         Self { replies: replies.into_iter().collect(), ..Self::default() }
+    }
+
+    /// One world for each thing that a request can meet, which every request there meets: each status
+    /// from 200 to 999, with and without a hint; each failure before sending, after it and in the
+    /// body; and each way to hang.
+    ///
+    /// Random worlds find bad sequences, but seldom or never hold the one status that a classifier
+    /// gets wrong. These are sure to.
+    pub fn sweep() -> impl Iterator<Item = Self> {
+        const BODY: &str = "a simulated body";
+        let statuses = (200..=999).flat_map(|status| {
+            let reply = match status {
+                300..400 => Reply::redirect(status, "/moved"),
+                _ => Reply::status(status).body(BODY),
+            };
+            [reply.clone(), reply.retry_after(Duration::from_secs(2))]
+        });
+        let failures = FailureKind::ALL.iter().flat_map(|&kind| {
+            [Reply::unsent(kind), Reply::broken(kind), Reply::ok(BODY).fail_after(2, kind)]
+        });
+        let hangs = [
+            Reply::hang_connecting(),
+            Reply::stop_reading(),
+            Reply::stall(),
+            Reply::ok(BODY).stall_after(2),
+        ];
+        statuses.chain(failures).chain(hangs).map(|reply| Self::new([reply]))
     }
 
     /// The seed of the call's jitter. The default is 0.

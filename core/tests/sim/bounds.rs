@@ -167,3 +167,39 @@ fn what_has_no_bound_says_why_and_does_run_on() {
     assert!(bounds.time().unwrap_err().to_string().contains("queues for the budget"), "{bounds}");
     assert_eq!(bounds.time_outside_queues(), Ok(secs(8 + 7 * 61)));
 }
+
+#[test]
+fn a_limit_that_is_no_limit_is_not_told_as_a_figure() {
+    let endless = Policy::builder().deadline(None).attempt_timeout(secs(1));
+    let custom = Backoff::custom(|_| secs(1));
+    let time = |policy: PolicyBuilder| {
+        let bounds = Simulator::new(policy.build().unwrap()).bounds(&Request::get()).unwrap();
+        bounds.time_outside_queues().map_err(|why| why.to_string())
+    };
+    for (policy, why) in [
+        (endless.clone().backoff(custom.clone()), "the backoff has no ceiling"),
+        (endless.clone().hint_limit(Duration::MAX), "centuries"),
+        (endless.clone().attempts(u32::MAX), "centuries"),
+        (Policy::builder().deadline(Duration::MAX), "centuries"),
+    ] {
+        assert!(time(policy).unwrap_err().contains(why));
+    }
+    assert_eq!(time(endless.backoff(custom.ceiling(secs(90)))), Ok(secs(8 + 2 * 90 + 5 * 60)));
+}
+
+#[test]
+fn the_bounds_allow_for_resumes_of_a_post_that_became_a_get() {
+    let simulator = Simulator::new(Policy::default());
+    let request = Request::post().response(ResponseBody::Streamed);
+    let crumbs = Reply::resource([0; 60], "\"1\"").cut_after(1);
+    let trace =
+        simulator.run(&request, &World::new([Reply::redirect(303, "/on"), crumbs])).unwrap();
+    assert_eq!(trace.sent().len(), 61);
+    within(&trace, &simulator.bounds(&request).unwrap()).unwrap();
+}
+
+#[test]
+fn a_url_that_cannot_be_called_has_no_bounds() {
+    let bounds = Simulator::new(Policy::default()).bounds(&Request::get().url("ftp://api.test/"));
+    assert_eq!(bounds.unwrap_err().name(), "URL");
+}

@@ -6,6 +6,7 @@ use http::HeaderName;
 use proptest::prelude::*;
 use proptest::test_runner::TestError;
 use redial_core::call::Options;
+use redial_core::failure::FailureKind;
 use redial_core::redirect::Redirects;
 use redial_core::retry::{Backoff, Policy, PolicyBuilder, Verdict};
 use redial_core::sim::strategy::{replies, requests, worlds, worlds_of};
@@ -145,4 +146,82 @@ fn a_violation_prints_its_check_its_request_and_its_timeline() {
         trace.check(&[Check::at_most_sends(1), Check::done_within(secs(1))]).unwrap_err();
     let heading = "broke \"done within 1s\": it took 2s\nGET https://api.test/\n";
     assert_eq!(violation.to_string(), format!("{heading}{trace}"));
+}
+
+#[test]
+fn a_sweep_catches_a_classifier_that_is_wrong_about_any_one_status_or_failure() {
+    let caught = |policy: PolicyBuilder| {
+        let simulator = Simulator::new(policy.build().unwrap());
+        World::sweep().find_map(|world| {
+            let trace = simulator.run(&Request::post(), &world).unwrap();
+            trace.check(&[Check::never_repeats_a_post()]).err().map(|_| format!("{world:?}"))
+        })
+    };
+    let vouch = |wrong| if wrong { Verdict::Declined } else { Verdict::Abstain };
+    for status in [202, 409, 423, 529, 999] {
+        let policy = Policy::builder()
+            .classifier(move |trial| vouch(trial.status().is_some_and(|own| own == status)));
+        assert_eq!(caught(policy), Some(format!("[{status}], seed 0")));
+    }
+    let policy = Policy::builder().classifier(move |trial| {
+        vouch(trial.failure().is_some_and(|it| it.kind() == FailureKind::HeadTooLarge))
+    });
+    assert!(caught(policy).unwrap().contains("after sending"));
+    assert_eq!(caught(Policy::builder()), None);
+}
+
+#[test]
+fn a_hint_is_judged_in_decimals_and_dates_as_in_whole_seconds() {
+    let deaf =
+        Policy::builder().hint_limit(secs(0)).clamp_hints(true).backoff(Backoff::constant(ms(500)));
+    let judge = |policy: PolicyBuilder, reply: &Reply| {
+        let world = World::new([reply.clone().delay(secs(5)), Reply::ok("")]);
+        let trace = Simulator::new(policy.build().unwrap()).run(&Request::get(), &world).unwrap();
+        trace.check(&[Check::obeys_hints()]).map_err(|violation| violation.reason().to_owned())
+    };
+    let hinting = |value| Reply::status(503).header("retry-after", value);
+    let dated = hinting("Tue, 01 Jan 2030 00:00:20 GMT");
+    for (reply, asked) in [
+        (hinting("20"), "20s"),
+        (hinting(" 0.7 "), "700ms"),
+        (hinting("1").header("Retry-After", "2.5"), "2.5s"),
+        (dated.clone(), "15s"),
+        (dated.header("date", "Tue, 01 Jan 2030 00:00:17 GMT"), "3s"),
+        (Reply::status(503).meaning_wait(secs(15)).header("retry-after", "1893456020"), "15s"),
+    ] {
+        assert_eq!(
+            judge(deaf.clone(), &reply),
+            Err(format!("#1 asked for {asked}, and got only 500ms"))
+        );
+        assert_eq!(judge(Policy::builder(), &reply), Ok(()));
+    }
+    for no_hint in ["-1", "NaN", "inf", "1e400", "."] {
+        assert_eq!(judge(deaf.clone(), &hinting(no_hint)), Ok(()));
+    }
+}
+
+#[test]
+fn a_secret_header_of_any_name_is_caught_leaving_its_origin() {
+    let leaky = Redirects::any_host().forward_header(HeaderName::from_static("private-token"));
+    let world = World::new([Reply::redirect(307, "https://other.test/"), Reply::ok("")]);
+    let judge = |redirects| {
+        let simulator = Simulator::new(Options::builder().redirects(redirects).build().unwrap());
+        let request = Request::get().secret_header("Private-Token", "0123456789");
+        simulator.run(&request, &world).unwrap().check(&[Check::guards_credentials()])
+    };
+    assert_eq!(judge(leaky).unwrap_err().reason(), "#2 took private-token to another origin");
+    judge(Redirects::any_host()).unwrap();
+}
+
+#[test]
+fn a_call_that_was_abandoned_while_it_retried_keeps_no_limit_on_sends() {
+    let daily = Policy::builder().attempts(u32::MAX).backoff(Backoff::constant(secs(86_400)));
+    let simulator = Simulator::new(daily.deadline(None).build().unwrap());
+    let judge = |reply| {
+        let trace = simulator.run(&Request::post(), &World::new([reply])).unwrap();
+        trace.check(&[Check::at_most_sends(100)])
+    };
+    let violation = judge(Reply::status(429)).unwrap_err();
+    assert_eq!(violation.reason(), "it made 30, and showed no sign of ending");
+    judge(Reply::stall()).unwrap();
 }

@@ -43,3 +43,11 @@ fn ms(millis: u64) -> Duration {
 fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
 }
+
+#[test]
+fn every_type_of_the_simulator_can_cross_threads() {
+    use redial_core::sim::*;
+    fn shared<T: Clone + Debug + Send + Sync + 'static>() {}
+    shared::<(Simulator, Request, Reply, World, Trace, Sent, Waited)>();
+    shared::<(Check, Violation, Bounds, Unbounded, Fleet, FleetTrace, Server)>();
+}

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use redial_core::call::Purpose;
+use redial_core::call::{Purpose, ResponseBody};
 use redial_core::retry::Policy;
 use redial_core::sim::strategy::{policies, requests, worlds};
 use redial_core::sim::{Check, Fleet, Request, Sent, Simulator, World};
@@ -63,4 +63,15 @@ fn a_seed_replays_a_run_exactly() {
     let timelines: Vec<_> = (0..200).map(run).collect();
     assert_eq!(timelines, (0..200).map(run).collect::<Vec<_>>());
     assert!(HashSet::<String>::from_iter(timelines).len() > 100);
+}
+
+#[test]
+fn the_default_policy_keeps_every_promise_through_a_sweep() {
+    let (simulator, checks) = (Simulator::new(Policy::default()), Check::promises());
+    let download = Request::get().response(ResponseBody::Downloaded);
+    for request in [Request::get(), Request::post(), Request::post().signed_in(), download] {
+        for world in World::sweep() {
+            simulator.run(&request, &world).unwrap().check(&checks).unwrap();
+        }
+    }
 }
