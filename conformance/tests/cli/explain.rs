@@ -69,3 +69,36 @@ fn explain_names_a_bad_key_and_prints_nothing_else() {
     let run = Run::of(redial().args(["explain", "--policy", &path])).exits(2).says("atempts");
     assert_eq!(run.text(), "");
 }
+
+#[test]
+fn explain_names_every_method_that_the_file_calls_idempotent() {
+    let keyless =
+        |methods| format!("idempotent_methods = {methods}\ntrust_idempotency_key = false");
+    tells(&keyless("['PROPFIND', 'GET', 'CONNECT']"), &["Idempotent: GET, PROPFIND, CONNECT."]);
+    tells(&keyless("'all'"), &["Idempotent: every request, a POST included."]);
+    tells(&keyless("[]"), &["Idempotent: nothing."]);
+}
+
+#[test]
+fn explain_promises_no_attempt_that_the_deadline_rules_out() {
+    let within = |deadline| format!("attempts = 5\ndeadline = '{deadline}'\nbackoff.base = '5s'");
+    tells(&within("2s"), &["Nothing: even the first wait would pass the deadline."]);
+    let never = "Attempt 3 and later never made: the waits would pass the deadline";
+    tells(&within("7s"), &["Before attempt 2 2.5s to 5s", never]);
+    assert!(!explain(&within("7s")).iter().any(|line| line.starts_with("Before attempt 3")));
+}
+
+#[test]
+fn what_is_retried_does_not_depend_on_how_long_the_wait_is() {
+    tells("deadline = 'none'\nbackoff.base = '90days'", &["Status 500, 502-504 retry stop"]);
+}
+
+#[test]
+fn a_status_that_a_hint_makes_safer_is_shown_with_it_and_without() {
+    let lines = [
+        "Status 403 retry stop",
+        "Status 403 with Retry-After retry retry",
+        "Vendor hints throttled_403",
+    ];
+    tells("statuses = [403]\nhints.vendor = ['throttled_403']", &lines);
+}

@@ -65,13 +65,24 @@ fn the_smallest_and_the_longest_scenes_can_be_drawn() {
 fn a_bad_flag_of_simulate_is_named() {
     let folder = tempfile::tempdir().unwrap();
     let nowhere = folder.path().join("missing/plot.svg");
+    let not_svg = folder.path().join("plot.png");
     for (flag, value) in [
         ("--callers", "0"),
         ("--outage", "3"),
         ("--outage", "25h"),
         ("--seed", "x"),
         ("--plot", nowhere.to_str().unwrap()),
+        ("--plot", not_svg.to_str().unwrap()),
     ] {
         assert_eq!(simulate(&[flag, value]).exits(2).says(flag).text(), "");
     }
+}
+
+#[test]
+fn calls_that_the_simulator_gave_up_on_are_not_passed_off_as_the_policys_failures() {
+    let (_file, path) =
+        file("attempts = 99999\ndeadline = 'none'\nbackoff = { kind = 'constant', base = '1ms' }");
+    let run = simulate(&["--policy", &path, "--callers", "4", "--outage", "24h"]).exits(0);
+    // The budget ends the call in the first run.
+    assert_eq!(row(&run, "Calls abandoned"), [0.0, 1.0], "{}", run.text());
 }

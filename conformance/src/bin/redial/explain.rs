@@ -3,11 +3,13 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use http::{Method, Request as Head};
+use http::Request as Head;
 use redial_core::Invalid;
-use redial_core::call::ResponseBody;
+use redial_core::call::{Options, ResponseBody};
 use redial_core::failure::FailureKind;
-use redial_core::retry::{IDEMPOTENCY_KEY, Policy};
+use redial_core::redirect::Redirects;
+use redial_core::retry::hint::VendorHint;
+use redial_core::retry::{Backoff, IDEMPOTENCY_KEY, Policy};
 use redial_core::sim::{Reply, Request, Simulator, World};
 
 use crate::output::{self, span, table};
@@ -25,9 +27,10 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode, Usage> {
     let policy = args.policy.load()?;
+    let attempts = attempts_in_time(&policy)?;
     let sections = [
-        ("What is retried", retried(&policy)?),
-        ("Waits", waits(&policy)),
+        ("What is retried", retried(&policy, attempts)?),
+        ("Waits", waits(&policy, attempts)),
         ("Time limits", limits(&policy)),
         ("The worst case, with the default redirects and budget", bounds(&policy)?),
     ];
@@ -35,12 +38,22 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Usage> {
     Ok(output::print(&sections.join("\n")))
 }
 
+/// The most attempts that can begin before the deadline.
+fn attempts_in_time(policy: &Policy) -> Result<u32, Invalid> {
+    let options = Options::builder().policy(policy.clone()).redirects(Redirects::none()).build()?;
+    let most = Simulator::new(options).bounds(&Request::get())?.requests();
+    Ok(most.ok().and_then(|most| most.try_into().ok()).unwrap_or(policy.attempts()))
+}
+
 /// Finds out by simulation, so that it cannot differ from what a call does.
-fn retried(policy: &Policy) -> Result<String, Invalid> {
+fn retried(policy: &Policy, attempts: u32) -> Result<String, Invalid> {
     if policy.attempts() == 1 {
         return Ok("Nothing: the policy makes one attempt.".into());
+    } else if attempts == 1 {
+        return Ok("Nothing: even the first wait would pass the deadline.".into());
     }
-    let simulator = Simulator::new(policy.to_builder().attempts(3).deadline(None).build()?);
+    let hasty = policy.to_builder().attempts(3).backoff(Backoff::constant(Duration::ZERO));
+    let simulator = Simulator::new(hasty.deadline(None).build()?);
     let goes_on = |request: &Request, replies: &[Reply]| -> Result<bool, Invalid> {
         let trace = simulator.run(request, &World::new(replies.to_vec()))?;
         Ok(trace.sent().len() > replies.len())
@@ -61,7 +74,8 @@ fn retried(policy: &Policy) -> Result<String, Invalid> {
     for status in 200..=999 {
         let plain = verdicts(Reply::status(status))?;
         let hinted = verdicts(Reply::status(status).retry_after(Duration::ZERO))?;
-        statuses.push((status, (hinted, hinted != plain)));
+        statuses.push((status, (plain, false)));
+        statuses.extend((hinted != plain).then_some((status, (hinted, true))));
     }
     for needs_hint in [false, true] {
         for verdict in [[true, true], [true, false]] {
@@ -116,16 +130,28 @@ fn idempotent(policy: &Policy) -> String {
         let head = Head::builder().method(method).header(IDEMPOTENCY_KEY, key).body(());
         head.is_ok_and(|head| policy.is_idempotent(&head.into_parts().0))
     };
-    let methods = ["GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE", "QUERY", "POST", "PATCH"];
-    let mut kinds: Vec<_> = methods.into_iter().filter(|name| is_idempotent(name, "")).collect();
-    if is_idempotent(Method::CONNECT.as_str(), "key") {
+    // A policy prints the methods that it lists, so its words are candidates too.
+    let printed = format!("{policy:?}");
+    let usual = ["GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE", "QUERY"];
+    let mut kinds = Vec::new();
+    // No list has a method of this name.
+    let unlisted = "NO-SUCH-METHOD";
+    if is_idempotent(unlisted, "") {
+        return "Idempotent: every request, a POST included.".into();
+    }
+    for name in usual.into_iter().chain(printed.split(['[', ',', ' ', ']'])) {
+        if is_idempotent(name, "") && !kinds.contains(&name) {
+            kinds.push(name);
+        }
+    }
+    if is_idempotent(unlisted, "key") {
         kinds.push("any request with an Idempotency-Key");
     }
     format!("Idempotent: {}.", if kinds.is_empty() { "nothing".into() } else { kinds.join(", ") })
 }
 
-fn waits(policy: &Policy) -> String {
-    let last = policy.attempts() - 1;
+fn waits(policy: &Policy, attempts: u32) -> String {
+    let last = attempts - 1;
     let wait = |retry| {
         let (low, high) = policy.backoff().range(retry).into_inner();
         let range =
@@ -136,9 +162,15 @@ fn waits(policy: &Policy) -> String {
     rows.extend((1..=last.min(WAITS_SHOWN)).map(wait));
     rows.extend((last > WAITS_SHOWN + 1).then(|| ["...".into(), String::new()]));
     rows.extend((last > WAITS_SHOWN).then(|| wait(last)));
+    if attempts < policy.attempts() {
+        let never = "never made: the waits would pass the deadline";
+        rows.push([format!("Attempt {} and later", attempts + 1), never.into()]);
+    }
     let longer = if policy.clamps_hints() { "is cut to that" } else { "ends the call" };
     let hint = format!("obeyed up to {}; a longer one {longer}", span(policy.hint_limit()));
     rows.push(["A server's hint".into(), hint]);
+    let vendors: Vec<_> = policy.hints().iter().map(VendorHint::label).collect();
+    rows.extend((!vendors.is_empty()).then(|| ["Vendor hints".into(), vendors.join(", ")]));
     table(rows)
 }
 

@@ -67,6 +67,11 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Usage> {
     if args.outage > LONGEST_OUTAGE {
         return Err(Usage::new("--outage must be at most 24h"));
     }
+    let other_kind =
+        |path: &&PathBuf| path.extension().is_some_and(|it| !it.eq_ignore_ascii_case("svg"));
+    if let Some(path) = args.plot.as_ref().filter(other_kind) {
+        return Err(Usage::file("--plot", path, "the plot is an SVG, so end the name with .svg"));
+    }
     let (policy, scene) = (args.policy.load()?, Scene::new(args));
     let server = Server::new(scene.capacity).outage(scene.outage.start, args.outage);
     let fleet =
@@ -121,7 +126,14 @@ fn figures(scene: &Scene, runs: &[FleetTrace; 2]) -> String {
     for (name, percentile) in [("p50", 50.0), ("p90", 90.0), ("p99", 99.0), ("max", 100.0)] {
         rows.push(row(&format!("Latency, {name}"), &|run| span(run.latency(percentile))));
     }
+    let abandoned =
+        |run: &FleetTrace| run.calls().iter().filter(|call| call.was_abandoned()).count();
+    if runs.iter().all(|run| abandoned(run) == 0) {
+        return table(rows);
+    }
+    rows.push(row("Calls abandoned", &|run| abandoned(run).to_string()));
     table(rows)
+        + "\nThe simulator abandons a call after 10,000 requests or 30 days, and counts it as failed.\n"
 }
 
 /// The most requests that were sent within any one second.
