@@ -132,7 +132,7 @@ impl Call {
             purpose,
             has_body: self.has_body,
             at_first_origin: self.extras.as_ref().is_none_or(|extras| !extras.left_first_origin),
-            response_timeout: self.retry.policy().response_timeout(self.idempotent),
+            response_timeout: self.retry.policy().response_timeout(self.is_idempotent()),
             firm_expiry: if excused { self.firm_expiry(&flight) } else { expiry },
             default_deadline: expiry,
         };
@@ -178,7 +178,7 @@ impl Call {
     fn hedge_at(&self) -> Option<Time> {
         let (hedge, flight) = (self.options.hedge()?, self.flight.as_ref()?);
         let made = self.extras.as_ref().map_or(0, |extras| extras.hedges);
-        let may = self.plan.hedges && self.idempotent && !flight.raced && made < hedge.most();
+        let may = self.plan.hedges && self.is_idempotent() && !flight.raced && made < hedge.most();
         let replays = !self.has_body || self.plan.request_body != RequestBody::OneShot;
         (may && replays).then(|| flight.began + hedge.delay())
     }

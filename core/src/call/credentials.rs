@@ -59,7 +59,7 @@ impl Call {
         if !auth.on_unauthorized(origin, headers, now, can_fetch) {
             return Err(StopReason::Answered);
         }
-        if self.plan.resends && !self.idempotent {
+        if self.plan.resends && !self.is_idempotent() {
             return Err(StopReason::MayHaveTakenEffect);
         }
         self.require_body()?;

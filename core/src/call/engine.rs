@@ -9,6 +9,7 @@ use http::request::Parts;
 
 use super::{Call, Extras, Options, Plan};
 use crate::Invalid;
+use crate::origin::Origin;
 use crate::protect::{Protection, Registry, Snapshot};
 use crate::time::{Now, Time};
 
@@ -39,17 +40,38 @@ impl Engine {
     #[inline(always)]
     pub fn call(
         &self,
-        mut request: Parts,
+        request: Parts,
         options: &Options,
         plan: Plan,
         now: Now,
     ) -> Result<Call, Invalid> {
+        if !Extras::are_needed(options, &plan)
+            && let Some(scope) = self.registry().known(&request.uri)
+        {
+            return Ok(Call::new(self, scope, request, options, plan, None, now.time()));
+        }
+        self.prepare(request, options, plan, now.time())
+    }
+
+    /// Starts a call that has extras or a new origin. It is apart so that others move their request once.
+    fn prepare(
+        &self,
+        mut request: Parts,
+        options: &Options,
+        plan: Plan,
+        now: Time,
+    ) -> Result<Call, Invalid> {
         let scope = match &options.0.key {
-            None => self.registry().for_uri(&request.uri, now.time())?,
-            Some(key) => self.registry().for_key(key, now.time()),
+            Some(key) => self.registry().for_key(key, now),
+            None => match self.registry().known(&request.uri) {
+                Some(scope) => scope,
+                None => self.registry().for_origin(&Origin::of_uri(&request.uri)?, now),
+            },
         };
-        let extras = Extras::needed(&scope, &mut request, options, plan.response_body)?;
-        Ok(Call::new(self, scope, request, options, plan, extras, now.time()))
+        let extras = Extras::are_needed(options, &plan)
+            .then(|| Extras::new(&scope, &mut request, options, plan.response_body))
+            .transpose()?;
+        Ok(Call::new(self, scope, request, options, plan, extras, now))
     }
 
     /// Starts an operation that is not HTTP, guarded under `key`.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use http::StatusCode;
 
+use super::history::Facts;
 use super::{AttemptId, Call, Discard, EventKind, Purpose, Record};
 use crate::failure::{Delivery, Failure, FailureKind};
 use crate::protect::{Permit, Report};
@@ -51,18 +52,18 @@ impl Flight {
     pub(super) fn record(&self, failure: Option<Failure>, now: Time) -> Record {
         let not_sent =
             failure.as_ref().is_some_and(|failure| failure.delivery() == Delivery::NotSent);
-        Record {
+        let facts = Facts {
             number: self.number,
             purpose: self.purpose,
             status: self.status,
             effect: !self.declined && !not_sent,
-            failure,
             began: self.began,
             ended: now,
             next_at: None,
             sent: self.sent,
             received: self.received,
-        }
+        };
+        Record { facts, failure }
     }
 }
 

@@ -14,10 +14,16 @@ use crate::time::Time;
 /// it was a run of an operation that is not HTTP.
 #[derive(Debug, Clone)]
 pub struct Record {
+    pub(super) facts: Facts,
+    pub(super) failure: Option<Failure>,
+}
+
+/// The part of a record that is copied in one piece.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Facts {
     pub(super) number: u32,
     pub(super) purpose: Purpose,
     pub(super) status: Option<StatusCode>,
-    pub(super) failure: Option<Failure>,
     pub(super) effect: bool,
     pub(super) began: Time,
     pub(super) ended: Time,
@@ -30,17 +36,17 @@ pub struct Record {
 impl Record {
     /// Its place among the call's requests, from 1.
     pub fn number(&self) -> u32 {
-        self.number
+        self.facts.number
     }
 
     /// Why it was sent.
     pub fn purpose(&self) -> Purpose {
-        self.purpose
+        self.facts.purpose
     }
 
     /// The response's status, if a head arrived.
     pub fn status(&self) -> Option<StatusCode> {
-        self.status
+        self.facts.status
     }
 
     /// What went wrong. The loser of a hedge reads as cancelled.
@@ -50,33 +56,33 @@ impl Record {
 
     /// Whether the server may have acted on it.
     pub fn may_have_taken_effect(&self) -> bool {
-        self.effect
+        self.facts.effect
     }
 
     /// How long it took, with as much of the body as was read.
     pub fn duration(&self) -> Duration {
-        self.ended.since(self.began)
+        self.facts.ended.since(self.facts.began)
     }
 
     /// The backoff or hinted wait that was set after it, if the call went on.
     pub fn wait(&self) -> Option<Duration> {
-        self.next_at.map(|at| at.since(self.ended))
+        self.facts.next_at.map(|at| at.since(self.facts.ended))
     }
 
     /// The bytes of the request's body that the driver reported.
     pub fn bytes_sent(&self) -> u64 {
-        self.sent
+        self.facts.sent
     }
 
     /// The bytes of the response's body that the driver reported, after decoding.
     pub fn bytes_received(&self) -> u64 {
-        self.received
+        self.facts.received
     }
 }
 
 impl fmt::Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.status, &self.failure) {
+        match (self.facts.status, &self.failure) {
             (Some(status), Some(failure)) => write!(f, "{}, then {failure}", status.as_u16()),
             (Some(status), None) => write!(f, "{}", Status(status)),
             (None, Some(failure)) => failure.fmt(f),
@@ -116,7 +122,7 @@ impl History {
 
     fn shelve(&mut self, most: usize) {
         let Some(record) = self.last.take() else { return };
-        self.earlier_effect |= record.effect;
+        self.earlier_effect |= record.facts.effect;
         // Most calls retry once or twice, and many may be waiting at once.
         let earlier = Arc::make_mut(self.earlier.get_or_insert_default());
         earlier.reserve_exact(usize::from(earlier.len() < 2));
@@ -145,6 +151,6 @@ impl History {
 
     #[inline]
     pub(super) fn any_effect(&self) -> bool {
-        self.earlier_effect || self.last.as_ref().is_some_and(|last| last.effect)
+        self.earlier_effect || self.last.as_ref().is_some_and(|last| last.facts.effect)
     }
 }

@@ -19,15 +19,16 @@ impl Call {
         let from = self.origin().cloned().ok_or(StopReason::Answered)?;
         let mut trail = self.extras().trail.clone().unwrap_or_else(|| Trail::new(from));
         let redirects = self.options.redirects();
-        let hop = match redirects.judge(&trail, &self.request, self.idempotent, status, headers) {
-            Judgement::Follow(hop) => hop,
-            Judgement::Deliver => return Err(StopReason::Answered),
-            Judgement::WouldRepeat => return Err(StopReason::MayHaveTakenEffect),
-            Judgement::Refuse(refusal) => {
-                self.extras().obstacle = Some(Arc::new(Obstacle::Redirect(refusal)));
-                return Err(StopReason::RedirectRefused);
-            }
-        };
+        let hop =
+            match redirects.judge(&trail, &self.request, self.is_idempotent(), status, headers) {
+                Judgement::Follow(hop) => hop,
+                Judgement::Deliver => return Err(StopReason::Answered),
+                Judgement::WouldRepeat => return Err(StopReason::MayHaveTakenEffect),
+                Judgement::Refuse(refusal) => {
+                    self.extras().obstacle = Some(Arc::new(Obstacle::Redirect(refusal)));
+                    return Err(StopReason::RedirectRefused);
+                }
+            };
         let (to, keeps_body) = (hop.origin().clone(), hop.keeps_body());
         let mut next = self.request.clone();
         hop.follow(&mut trail, &mut next);
@@ -37,7 +38,7 @@ impl Call {
         if keeps_body {
             // An `Idempotency-Key` that stays behind no longer makes it safe to have sent this before.
             let repeats = self.history.any_effect() || !declines(status);
-            if self.idempotent && !idempotent && repeats {
+            if self.is_idempotent() && !idempotent && repeats {
                 return Err(StopReason::MayHaveTakenEffect);
             }
             self.require_body()?;
@@ -45,7 +46,7 @@ impl Call {
         let wait = self.hinted_wait()?;
         self.go_on(wait, Purpose::Redirect, WaitReason::Hint, Some(headers));
 
-        (self.request, self.plan.idempotent, self.idempotent) = (next, marked, idempotent);
+        (self.request, self.plan.idempotent) = (next, marked);
         self.has_body &= keeps_body;
         self.deauthorize(&to);
         self.extras().left_first_origin |= !trail.first().covers(&to);

@@ -47,14 +47,15 @@ use crate::transfer::Resume;
 /// a success nor a failure.
 ///
 /// A report that does not fit, such as one under a stale id, is ignored. Time that goes back stands still.
+// In this order the request is moved into place with one copy, not three.
+#[repr(C)]
 pub struct Call {
+    /// The current hop.
+    request: Parts,
     engine: Engine,
     options: Options,
     plan: Plan,
     id: u64,
-    /// The current hop.
-    request: Parts,
-    idempotent: bool,
     /// Whether the first hop was meant to change something.
     writes: bool,
     has_body: bool,
@@ -123,13 +124,8 @@ impl Call {
         now: Time,
     ) -> Self {
         let id = engine.next_seed();
-        let reads = request.method.is_safe() || request.method == "QUERY";
         Self {
-            idempotent: match plan.idempotent {
-                Some(marked) => marked,
-                None => options.policy().is_idempotent(&request),
-            },
-            writes: !reads,
+            writes: !request.method.is_safe(),
             engine: engine.clone(),
             options: options.clone(),
             retry: Retry::new(options.policy(), id, now),
@@ -203,6 +199,15 @@ impl Call {
         self.gate.scope().origin.as_ref().or_else(|| self.extras.as_ref()?.origin.as_ref())
     }
 
+    /// Whether the current hop is safe to repeat.
+    #[inline(always)]
+    fn is_idempotent(&self) -> bool {
+        match self.plan.idempotent {
+            Some(marked) => marked,
+            None => self.retry.policy().is_idempotent(&self.request),
+        }
+    }
+
     fn extras(&mut self) -> &mut Extras {
         self.extras.get_or_insert_default()
     }
@@ -259,17 +264,12 @@ impl Call {
 }
 
 impl Extras {
-    /// What an HTTP call needs from its start, if anything.
+    /// Whether an HTTP call needs them from its start.
     #[inline(always)]
-    fn needed(
-        scope: &Scope,
-        request: &mut Parts,
-        options: &Options,
-        body: ResponseBody,
-    ) -> Result<Option<Box<Self>>, Invalid> {
-        let streams = matches!(body, ResponseBody::Streamed | ResponseBody::Downloaded);
-        let plain = !streams && options.0.key.is_none() && options.0.credentials.is_none();
-        if plain { Ok(None) } else { Self::new(scope, request, options, body).map(Some) }
+    fn are_needed(options: &Options, plan: &Plan) -> bool {
+        let streams =
+            matches!(plan.response_body, ResponseBody::Streamed | ResponseBody::Downloaded);
+        streams || options.0.key.is_some() || options.0.credentials.is_some()
     }
 
     fn new(

@@ -232,7 +232,7 @@ impl Call {
 
     /// Sets up a retry, or says why there is none.
     fn try_again(&mut self, class: Class, met: Observation<'_>) -> Result<(), StopReason> {
-        self.retry.policy().permits(class, self.idempotent)?;
+        self.retry.policy().permits(class, self.is_idempotent())?;
         self.require_body()?;
         let mut purpose = Purpose::Retry;
         if let Some(resume) = self.extras.as_mut().and_then(|extras| extras.resume.as_mut()) {
@@ -289,7 +289,10 @@ impl Call {
         let until = self.now + wait;
         self.phase = Phase::Ready(until, purpose, reason);
         if purpose.is_retry() || !wait.is_zero() {
-            self.history.last_mut().into_iter().for_each(|record| record.next_at = Some(until));
+            self.history
+                .last_mut()
+                .into_iter()
+                .for_each(|record| record.facts.next_at = Some(until));
             self.announced = Some(reason);
             self.emit_with(EventKind::Wait(&Wait { from: self.now, until, reason }), headers);
         }

@@ -90,9 +90,8 @@ pub struct Transition {
 #[derive(Debug)]
 pub struct Pass {
     generation: u64,
-    /// The probe's lease, or zero.
+    /// The probe's lease, counted from 1 in each generation, or zero.
     lease: u64,
-    half_opened: bool,
 }
 
 /// A breaker's refusal: until when, and the last real failure.
@@ -170,7 +169,7 @@ impl Breaker {
     }
 
     /// Whether this breaker counts what an attempt met as a failure.
-    #[inline]
+    #[inline(always)]
     pub fn is_failure(&self, met: &Observation<'_>) -> bool {
         match &self.rule {
             _ if met.failure().is_some_and(|failure| failure.kind().is_local()) => false,
@@ -192,17 +191,16 @@ impl Breaker {
     #[inline(always)]
     pub fn admit(&mut self, now: Time) -> Result<Pass, OpenCircuit> {
         if self.state == State::Closed {
-            return Ok(Pass { generation: self.generation, lease: 0, half_opened: false });
+            return Ok(Pass { generation: self.generation, lease: 0 });
         }
         self.check(now)?;
-        let half_opened = self.state != State::HalfOpen;
-        if half_opened {
+        if self.state != State::HalfOpen {
             self.enter(State::HalfOpen);
         }
         self.leases.retain(|(_, expires)| *expires > now);
         self.leases_given += 1;
         self.leases.push((self.leases_given, now + self.probe_timeout));
-        Ok(Pass { generation: self.generation, lease: self.leases_given, half_opened })
+        Ok(Pass { generation: self.generation, lease: self.leases_given })
     }
 
     /// Records an attempt that showed the server to be well.
@@ -249,7 +247,9 @@ impl Breaker {
 
     /// Gives back the pass of an attempt that proved nothing.
     pub fn abandon(&mut self, pass: Pass) {
-        self.end_lease(&pass);
+        if pass.generation == self.generation {
+            self.end_lease(&pass);
+        }
     }
 
     /// Refuses as [`admit`](Self::admit) would, but takes nothing.
@@ -308,7 +308,7 @@ impl Breaker {
     fn enter(&mut self, state: State) -> Transition {
         let from = std::mem::replace(&mut self.state, state).circuit();
         self.generation += 1;
-        self.count = 0;
+        (self.count, self.leases_given) = (0, 0);
         self.leases.clear();
         self.window.iter_mut().for_each(|window| window.clear());
         Transition { from, to: state.circuit() }
@@ -351,7 +351,7 @@ impl Transition {
 impl Pass {
     /// The change that giving this pass made: from open to half-open, for the first probe.
     pub fn transition(&self) -> Option<Transition> {
-        self.half_opened.then_some(Transition { from: Circuit::Open, to: Circuit::HalfOpen })
+        (self.lease == 1).then_some(Transition { from: Circuit::Open, to: Circuit::HalfOpen })
     }
 }
 

@@ -78,13 +78,15 @@ impl RateLimit {
     }
 
     /// Takes a token for a call that has not had to wait, and whose answer will be reported.
-    #[inline]
+    #[inline(always)]
     pub(super) fn try_admit(&mut self, now: Time) -> bool {
-        let unused = self.updated == Time::ZERO && self.tokens == self.burst;
-        if self.waits && (unused || self.level(now) >= self.burst + self.rate * QUIET_SECS) {
+        let (unused, level) =
+            (self.updated == Time::ZERO && self.tokens == self.burst, self.level(now));
+        if self.waits && (unused || level >= self.burst + self.rate * QUIET_SECS) {
             self.cold = Some((now, 0.0));
         }
-        self.try_acquire(now).is_ok()
+        self.fill_to(level, self.burst, now);
+        self.take()
     }
 
     /// Takes a token for a call that has been waiting for it.
@@ -94,7 +96,7 @@ impl RateLimit {
     }
 
     /// An attempt has ended, so its request is no longer on its way.
-    #[inline]
+    #[inline(always)]
     pub(super) fn on_answer(&mut self, now: Time) {
         if let Some((began, unanswered)) = self.cold {
             self.refill(now, self.burst);
@@ -136,7 +138,7 @@ impl RateLimit {
         require(self.burst >= 1.0, "rate limit burst", "it must be at least 1")
     }
 
-    #[inline]
+    #[inline(always)]
     fn level(&self, now: Time) -> f64 {
         let level = self.tokens + now.nanos_since(self.updated) as f64 * 1e-9 * self.rate;
         let Some((began, unanswered)) = self.cold else { return level };
@@ -146,7 +148,12 @@ impl RateLimit {
 
     #[inline]
     fn refill(&mut self, now: Time, most: f64) {
-        self.tokens = self.level(now).min(most);
+        self.fill_to(self.level(now), most, now);
+    }
+
+    #[inline]
+    fn fill_to(&mut self, level: f64, most: f64, now: Time) {
+        self.tokens = if level < most { level } else { most };
         self.updated = self.updated.max(now);
     }
 

@@ -9,7 +9,6 @@ use http::Uri;
 use super::guards::{Guards, Worth};
 use super::line::Wakers;
 use super::{Protection, Snapshot};
-use crate::Invalid;
 use crate::origin::Origin;
 use crate::time::Time;
 
@@ -17,6 +16,8 @@ use crate::time::Time;
 #[derive(Debug)]
 pub(crate) struct Scope {
     pub(crate) name: String,
+    /// What it is filed under.
+    key: Arc<str>,
     pub(crate) origin: Option<Origin>,
     pub(super) protection: Arc<Protection>,
     pub(super) guards_every_attempt: bool,
@@ -52,7 +53,9 @@ const KEYS: usize = 2;
 
 #[derive(Debug)]
 struct Maps {
-    by_space: [HashMap<Box<str>, Entry, FixedState>; 3],
+    by_space: [HashMap<Arc<str>, Entry, FixedState>; 3],
+    /// The scope found last, and its space. Most calls go where the one before went, and need no hash.
+    latest: Option<(usize, Arc<Scope>)>,
     uses: u64,
     sweep_at: usize,
 }
@@ -68,19 +71,21 @@ struct Entry {
 impl Registry {
     pub(crate) fn new(protection: Protection, seed: u64) -> Self {
         let by_space = [(); 3].map(|()| HashMap::with_hasher(FixedState::with_seed(seed)));
-        let maps = Mutex::new(Maps { by_space, uses: 0, sweep_at: protection.max_origins });
+        let maps =
+            Mutex::new(Maps { by_space, latest: None, uses: 0, sweep_at: protection.max_origins });
         Self { protection: Arc::new(protection), maps }
     }
 
+    /// The scope of a URI whose origin is known, and spelled as usual.
     #[inline(always)]
-    pub(crate) fn for_uri(&self, uri: &Uri, now: Time) -> Result<Arc<Scope>, Invalid> {
-        if let (Some(scheme @ ("https" | "http")), Some(at)) = (uri.scheme_str(), uri.authority())
-            && let Some(known) =
-                lock(&self.maps).find(if scheme == "https" { HTTPS } else { HTTP }, at.as_str())
-        {
-            return Ok(known);
-        }
-        Ok(self.for_origin(&Origin::of_uri(uri)?, now))
+    pub(crate) fn known(&self, uri: &Uri) -> Option<Arc<Scope>> {
+        let space = match uri.scheme_str()? {
+            "https" => HTTPS,
+            "http" => HTTP,
+            _ => return None,
+        };
+        let authority = uri.authority()?.as_str();
+        lock(&self.maps).find(space, authority)
     }
 
     pub(crate) fn for_origin(&self, origin: &Origin, now: Time) -> Arc<Scope> {
@@ -100,7 +105,9 @@ impl Registry {
             [Some(place(name, false)), origin.as_deref().map(|name| place(name, true))]
                 .into_iter()
                 .flatten();
-        let maps = lock(&self.maps);
+        let mut maps = lock(&self.maps);
+        // Its reference would be counted as a call.
+        maps.latest = None;
         let Entry { scope, .. } = places.find_map(|(space, key)| maps.by_space[space].get(key))?;
         Some(lock(&scope.guards).snapshot(Arc::strong_count(scope) - 1, now))
     }
@@ -125,13 +132,15 @@ impl Registry {
             (maps.len() >= maps.sweep_at).then(|| maps.sweep(self.protection.max_origins, now));
         let scope = Arc::new(Scope {
             name: name.into(),
+            key: key.into(),
             origin: origin.cloned(),
             protection: self.protection.clone(),
             guards_every_attempt: self.protection.guards_every_attempt(),
             guards: Mutex::new(Guards::new(&self.protection)),
         });
         let used = maps.uses;
-        maps.by_space[space].insert(key.into(), Entry { scope: scope.clone(), used, rank: None });
+        maps.by_space[space]
+            .insert(scope.key.clone(), Entry { scope: scope.clone(), used, rank: None });
         drop(maps);
         drop(forgotten);
         scope
@@ -149,9 +158,18 @@ fn place(name: &str, is_origin: bool) -> (usize, &str) {
 impl Maps {
     #[inline(always)]
     fn find(&mut self, space: usize, key: &str) -> Option<Arc<Scope>> {
-        self.uses += 1;
+        match &self.latest {
+            Some((at, scope)) if *at == space && *scope.key == *key => Some(scope.clone()),
+            _ => self.look_up(space, key),
+        }
+    }
+
+    fn look_up(&mut self, space: usize, key: &str) -> Option<Arc<Scope>> {
+        // Whatever is found or added now is used later than the latest.
+        (self.uses, self.latest) = (self.uses + 1, None);
         let entry = self.by_space[space].get_mut(key)?;
         entry.used = self.uses;
+        self.latest = Some((space, entry.scope.clone()));
         Some(entry.scope.clone())
     }
 

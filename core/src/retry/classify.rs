@@ -41,7 +41,9 @@ impl Policy {
                     }
                     (code, _) if this.rate_limits_only && code != 429 => Class::Final,
                     (_, Some(true)) => again,
-                    (409, _) if self.is_own_conflict(trial) => Class::Transient,
+                    (409, _) if self.is_own_conflict(trial.request, trial.earlier_effect) => {
+                        Class::Transient
+                    }
                     (413, _) if this.hints.delay(status, headers, trial.now).is_none() => {
                         Class::Final
                     }
@@ -74,7 +76,8 @@ impl Policy {
     pub fn classify(&self, trial: &Trial<'_>) -> Class {
         match &self.0.classifier {
             None => self.rule(trial),
-            Some(classifier) => self.consult(classifier, trial),
+            // A copy, so that without a classifier the trial need never be written to memory.
+            Some(classifier) => self.consult(classifier, &{ *trial }),
         }
     }
 
@@ -116,11 +119,11 @@ impl Policy {
         }
     }
 
-    fn is_own_conflict(&self, trial: &Trial<'_>) -> bool {
-        self.is_keyed(trial.request)
+    fn is_own_conflict(&self, request: &Parts, earlier_effect: bool) -> bool {
+        self.is_keyed(request)
             && match self.0.keyed_conflict {
                 KeyedConflict::Never => false,
-                KeyedConflict::AfterOwnAttempt => trial.earlier_effect,
+                KeyedConflict::AfterOwnAttempt => earlier_effect,
                 KeyedConflict::Always => true,
             }
     }

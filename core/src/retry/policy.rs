@@ -195,11 +195,11 @@ impl Policy {
     }
 
     /// Whether a request is safe to repeat by its method or its `Idempotency-Key`.
-    #[inline]
+    #[inline(always)]
     pub fn is_idempotent(&self, request: &Parts) -> bool {
         let method = &request.method;
         let by_method = match &self.0.methods {
-            Methods::Standard => method.is_idempotent() || method.as_str() == "QUERY",
+            Methods::Standard => method.is_idempotent(),
             Methods::All => true,
             Methods::Listed(methods) => methods.contains(method),
         };

@@ -88,7 +88,7 @@ impl Retry {
 
     /// When a driver that can interrupt an attempt which began at `began` should do so: on the
     /// attempt timeout, or on a deadline that the caller set.
-    #[inline]
+    #[inline(always)]
     pub fn interrupt_at(&self, began: Time) -> Option<Time> {
         let deadline = self.deadline.filter(|_| !self.policy.has_default_deadline());
         earliest(deadline, self.policy.attempt_timeout().map(|span| began + span))

@@ -242,3 +242,16 @@ fn transitions_are_events() {
     let expected: Vec<_> = states.windows(2).map(|pair| (pair[0], pair[1])).collect();
     assert_eq!(*log.lock().unwrap(), expected);
 }
+
+#[test]
+fn a_probe_from_an_earlier_round_cannot_free_the_slot_of_a_later_one() {
+    let engine = tripped(Breaker::new().probes(2));
+    let mut early = start(&engine, 30);
+    early.send();
+    once(&engine, 30, status(503));
+    let mut later = start(&engine, 60);
+    later.send();
+    assert_eq!(guards(&engine, secs(60)).probes(), 1);
+    drop(early);
+    assert_eq!(guards(&engine, secs(60)).probes(), 1);
+}
