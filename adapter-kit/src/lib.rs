@@ -36,13 +36,14 @@ mod runtime;
 #[doc(no_inline)]
 pub use api::*;
 pub use client::{Blocking, Client, ClientBuilder, Mode, Next, Operation, RequestBuilder};
-pub use net::{BlockingAdapter, Connection, Network, Permit, read_body_failure};
+pub use net::{BlockingAdapter, Connection, MAX_HEAD_BYTES, MAX_HEADERS, Network, Permit};
 pub use retry::{retry, retry_with};
 pub use stream::BodyReader;
 pub use transport::{AsyncTransport, BlockingTransport, BoxFuture};
 #[cfg(feature = "async")]
 pub use {
     client::Async,
+    http_body,
     retry::{retry_on, retry_with_on},
     runtime::{Runtime, Socket},
     stream::BodyStream,

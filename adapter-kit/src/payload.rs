@@ -211,7 +211,7 @@ mod frames {
 
     impl Payload {
         /// A body that an async transport takes from any `http_body::Body`. Trailers are dropped.
-        pub fn from_body<B>(body: B) -> Self
+        pub fn from_http_body<B>(body: B) -> Self
         where
             B: Body + Send + 'static,
             B::Error: Into<Box<dyn Error + Send + Sync>>,

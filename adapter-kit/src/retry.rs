@@ -15,8 +15,9 @@ pub(crate) fn by_error<T, E: OperationError>(
     result: Result<T, E>,
 ) -> Judged<T, E::Inner, Infallible> {
     result.map_err(|error| {
-        let (error, mark) = error.unmark();
-        (Err(error), mark)
+        let marked = error.into_marked();
+        let mark = marked.mark();
+        (Err(marked.into_inner()), mark)
     })
 }
 

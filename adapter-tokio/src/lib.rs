@@ -25,7 +25,10 @@ pub mod tower_0_5;
 #[cfg(any(feature = "reqwest-0_13", feature = "tower-0_5"))]
 pub use binding::Binding;
 #[cfg(any(feature = "reqwest-0_13", feature = "tower-0_5"))]
-pub use redial_core::call::{Options, OptionsBuilder};
+pub use redial_core::{
+    auth::Credentials,
+    call::{Options, OptionsBuilder},
+};
 pub use runtime::Tokio;
 
 redial_kit::async_adapter!(Tokio);

@@ -74,7 +74,7 @@ impl RetryMiddleware {
     /// must too. redial follows the redirects, by default only on the same host, and reqwest adds its `default_headers` to every hop:
     /// put a secret on the request instead, where it stays with its origin.
     pub fn build_client(self, client: reqwest::ClientBuilder) -> reqwest::Result<ClientBuilder> {
-        self.build_client_with_resolver(client, SystemResolver)
+        self.build_client_with_resolver(client, SystemResolver::new())
     }
 
     /// As [`build_client`](Self::build_client), with `resolver` in place of the system's.

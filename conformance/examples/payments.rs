@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use redial_tokio::{Auth, Breaker, Client, Error, Grant, Protection};
+use redial_tokio::{Auth, Breaker, Client, Error, Grant, Protection, http::StatusCode};
 
 pub(crate) fn connect(api: &str, secret: &str) -> Result<Client, Error> {
-    let grant = Grant::client_credentials(&format!("{api}/token")).client("shop", secret);
+    let grant = Grant::client_credentials(format!("{api}/token")).client("shop", secret);
     Client::builder()
         .base_url(api)
         .auth(Auth::builder(api).grant(grant).build()?)
@@ -19,6 +19,7 @@ pub(crate) async fn charge(client: &Client, order: &str, cents: u64) -> String {
     let request = request.idempotency_key(order).deadline(Duration::from_secs(20));
     match request.send().await.and_then(|response| response.error_for_status()) {
         Ok(_) => "paid".into(),
+        Err(error) if error.status() == Some(StatusCode::PAYMENT_REQUIRED) => "declined".into(),
         Err(error) if error.may_have_taken_effect() => format!("to be reconciled: {error}"),
         Err(error) => format!("not charged: {error}"),
     }

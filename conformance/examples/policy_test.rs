@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use proptest::prelude::*;
-use redial_core::retry::{Policy, Verdict};
-use redial_core::sim::strategy::{replies, requests, worlds_of};
-use redial_core::sim::{Check, Reply, Request, Simulator, World};
+use redial_blocking::proptest::prelude::*;
+use redial_blocking::sim::strategy::{replies, requests, worlds_of};
+use redial_blocking::sim::{Check, Reply, Request, Simulator, World};
+use redial_blocking::{Invalid, Policy, Verdict};
 
 const LIMIT: Duration = Duration::from_secs(30);
 
 /// The policy that the application ships. Its API answers 423 while a record is locked.
-fn policy() -> Result<Policy, redial_core::Invalid> {
+fn policy() -> Result<Policy, Invalid> {
     let policy = Policy::builder().attempts(5).deadline(LIMIT);
     let policy = policy.classifier(|trial| match trial.status() {
         Some(status) if status == 423 => Verdict::Retry,

@@ -4,7 +4,7 @@
 use std::io::Write;
 
 use flate2::{Compression, write::GzEncoder};
-use redial_blocking::{Error, FailureKind, Proxies, Response, Tls, UreqTransport};
+use redial_blocking::{Error, FailureKind, Proxies, Response, Tls, ureq_3::UreqTransport};
 use redial_conformance::ca::Ca;
 use redial_conformance::server::{Reply, Server};
 use redial_tokio::reqwest_0_13::{OutcomeExt, RetryMiddleware};

@@ -10,7 +10,7 @@ use url::{ParseError, Position, Url};
 pub const HIDDEN: &str = "REDACTED";
 
 /// The most bytes that are kept of a text or URL. A longer one ends in `...` after that.
-pub const MAX_TEXT_LEN: usize = 1024;
+pub const MAX_TEXT_BYTES: usize = 1024;
 
 /// What stands in for a URL whose secret parts cannot be told from the rest.
 const UNPARSEABLE: &str = "[invalid URL]";
@@ -65,6 +65,12 @@ impl From<String> for Secret {
 impl From<&String> for Secret {
     fn from(text: &String) -> Self {
         text.as_str().into()
+    }
+}
+
+impl From<&Secret> for Secret {
+    fn from(secret: &Secret) -> Self {
+        secret.clone()
     }
 }
 
@@ -152,16 +158,16 @@ impl Redactor {
     }
 
     /// A text without registered secrets, on one line, with everything escaped that a terminal
-    /// would act on, and cut to [`MAX_TEXT_LEN`].
+    /// would act on, and cut to [`MAX_TEXT_BYTES`].
     pub fn text(&self, text: &str) -> String {
         // Look far enough past the cut to see the whole of any secret that starts before it.
         let longest = self.secrets().iter().map(|secret| secret.expose().len()).max().unwrap_or(0);
-        let window = text.len().min(MAX_TEXT_LEN + 3 * longest);
+        let window = text.len().min(MAX_TEXT_BYTES + 3 * longest);
         let hidden = self.find_secrets(&text.as_bytes()[..window]);
 
         let mut out = String::new();
         for (at, c) in text.char_indices() {
-            if at >= MAX_TEXT_LEN {
+            if at >= MAX_TEXT_BYTES {
                 return out + "...";
             }
             let kept = out.len();
@@ -174,7 +180,7 @@ impl Redactor {
             } else {
                 out.push(c);
             }
-            if out.len() > MAX_TEXT_LEN {
+            if out.len() > MAX_TEXT_BYTES {
                 out.truncate(kept);
                 return out + "...";
             }

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use redial_core::origin::Origin;
-use redial_core::proxy::{Bypass, Proxies, Proxy};
+use redial_core::proxy::{Hosts, Proxies, Proxy};
 
 fn origin(url: &str) -> Origin {
     url.parse().unwrap()
@@ -87,7 +87,7 @@ fn each_kind_of_bypass_entry_matches_what_it_names_and_no_more() {
         ("<local>", "http://wiki", "http://wiki.test"),
         ("\" x.test,, y.test;z.test \"", "http://z.test", "http://w.test"),
     ] {
-        let bypass: Bypass = list.parse().unwrap();
+        let bypass: Hosts = list.parse().unwrap();
         assert!(bypass.matches(&origin(inside)), "{list} {inside}");
         assert!(!bypass.matches(&origin(outside)), "{list} {outside}");
     }
@@ -96,15 +96,15 @@ fn each_kind_of_bypass_entry_matches_what_it_names_and_no_more() {
 #[test]
 fn a_star_matches_everything_and_an_empty_list_nothing() {
     for url in ["http://a.test", "https://[fd00::1]:9"] {
-        assert!("x.test,*".parse::<Bypass>().unwrap().matches(&origin(url)));
-        assert!(!"".parse::<Bypass>().unwrap().matches(&origin(url)));
+        assert!("x.test,*".parse::<Hosts>().unwrap().matches(&origin(url)));
+        assert!(!"".parse::<Hosts>().unwrap().matches(&origin(url)));
     }
 }
 
 #[test]
 fn an_odd_entry_is_an_error_in_code_but_is_skipped_in_the_environment() {
     for odd in ["10.0.0.0/33", "a.test:http", "a*b.test", ".", "1.2.3.4.5.*"] {
-        assert!(odd.parse::<Bypass>().unwrap_err().reason().contains(odd), "{odd}");
+        assert!(odd.parse::<Hosts>().unwrap_err().reason().contains(odd), "{odd}");
         let proxies = env(&[("ALL_PROXY", "p"), ("NO_PROXY", &format!("{odd},b.test"))]);
         assert_eq!(
             [via(&proxies, "http://a.test"), via(&proxies, "http://b.test")],
@@ -159,7 +159,7 @@ proptest! {
     #[test]
     fn a_range_holds_the_addresses_that_share_its_prefix(net: u32, flip in 0..32u32, bits in 0..=32u32) {
         let address = |n| std::net::Ipv4Addr::from_bits(n);
-        let bypass: Bypass = format!("{}/{bits}", address(net)).parse().unwrap();
+        let bypass: Hosts = format!("{}/{bits}", address(net)).parse().unwrap();
         let other = origin(&format!("http://{}", address(net ^ (1 << (31 - flip)))));
         prop_assert_eq!(bypass.matches(&other), flip >= bits);
     }

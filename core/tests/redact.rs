@@ -7,7 +7,7 @@ use http::StatusCode;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use proptest::prelude::*;
 use redial_core::failure::{Delivery, Failure, FailureKind, causes};
-use redial_core::redact::{self, MAX_TEXT_LEN, Redactor, Secret};
+use redial_core::redact::{self, MAX_TEXT_BYTES, Redactor, Secret};
 
 fn hiding(secret: &str) -> Redactor {
     Redactor::default().with_secret(secret)
@@ -71,7 +71,7 @@ fn an_empty_secret_hides_nothing() {
 #[test]
 fn a_secret_across_the_cut_does_not_show_its_start() {
     for secret in ["zzzzzzzzzz".to_owned(), "%7A".repeat(10)] {
-        for lead in MAX_TEXT_LEN - 40..MAX_TEXT_LEN + 2 {
+        for lead in MAX_TEXT_BYTES - 40..MAX_TEXT_BYTES + 2 {
             let text = format!("{}{secret}{}", "-".repeat(lead), "-".repeat(99));
             let shown = hiding("zzzzzzzzzz").text(&text);
             assert!(!shown.contains(['z', '%']) && shown.ends_with("..."), "{lead}");
@@ -149,7 +149,7 @@ proptest! {
     #[test]
     fn any_text_comes_out_short_and_on_one_line(text in "(?s).{0,1500}", secret in "(?s).{0,3}") {
         for shown in [hiding(&secret).text(&text), hiding(&secret).url(&text)] {
-            prop_assert!(shown.len() <= MAX_TEXT_LEN + 3);
+            prop_assert!(shown.len() <= MAX_TEXT_BYTES + 3);
             prop_assert!(!shown.chars().any(char::is_control));
         }
     }

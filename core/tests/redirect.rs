@@ -46,6 +46,7 @@ impl Walk {
                 hop.follow(&mut self.trail, &mut self.request);
                 outcome
             }
+            other => panic!("{other:?} is new to this test"),
         }
     }
 

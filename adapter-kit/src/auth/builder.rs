@@ -8,6 +8,7 @@ use redial_core::Invalid;
 use redial_core::auth::{
     BoxError, Credentials, CredentialsBuilder, ProviderContext, TokenNotice, Tokens,
 };
+use redial_core::redact::Secret;
 
 use super::run::{Provider, Runner};
 use super::{Auth, Identities, TokenStore};
@@ -26,17 +27,17 @@ impl AuthBuilder {
     }
 
     /// Adds another origin that may have the credentials.
-    pub fn origin(self, origin: &str) -> Self {
+    pub fn origin(self, origin: impl AsRef<str>) -> Self {
         Self { core: self.core.origin(origin), ..self }
     }
 
     /// Sends a user name and password.
-    pub fn basic(self, user: &str, password: &str) -> Self {
+    pub fn basic(self, user: impl AsRef<str>, password: impl Into<Secret>) -> Self {
         Self { core: self.core.basic(user, password), ..self }
     }
 
     /// Sends a token that never changes.
-    pub fn bearer(self, token: &str) -> Self {
+    pub fn bearer(self, token: impl Into<Secret>) -> Self {
         Self { core: self.core.bearer(token), ..self }
     }
 
@@ -75,13 +76,13 @@ impl AuthBuilder {
     }
 
     /// Names the identity: its key in the store.
-    pub fn id(self, id: &str) -> Self {
+    pub fn id(self, id: impl AsRef<str>) -> Self {
         Self { core: self.core.id(id), ..self }
     }
 
     /// Keeps tokens in `store`, so that all who share it refresh once between them.
     pub fn store(mut self, store: impl TokenStore) -> Self {
-        let core = self.core.store(&store.name());
+        let core = self.core.store(store.name());
         self.runner.store = Some(Arc::new(store));
         self.runner.name = uuid::Uuid::new_v4();
         Self { core, ..self }

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use redial_core::Invalid;
 use redial_core::auth::{Challenges, Credentials, Identity, IdentityTable, TokenJob, Tokens};
+use redial_core::redact::Secret;
 
 #[cfg(feature = "redis")]
 pub use self::redis::RedisStore;
@@ -29,7 +30,7 @@ pub use store::TokenStore;
 /// # use redial_kit::{Auth, Tokens};
 /// let fixed = Auth::bearer("https://api.example.com", "s3cret")?;
 /// let refreshing = Auth::builder("https://api.example.com")
-///     .provider(|_| Ok(Tokens::new(&std::fs::read_to_string("/run/secrets/token")?)))
+///     .provider(|_| Ok(Tokens::new(std::fs::read_to_string("/run/secrets/token")?)))
 ///     .build()?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
@@ -41,17 +42,21 @@ pub struct Auth {
 
 impl Auth {
     /// Starts on credentials for `origin`. Any URL names its origin, whatever its path.
-    pub fn builder(origin: &str) -> AuthBuilder {
-        AuthBuilder::new(origin)
+    pub fn builder(origin: impl AsRef<str>) -> AuthBuilder {
+        AuthBuilder::new(origin.as_ref())
     }
 
     /// A user name and password for `origin`.
-    pub fn basic(origin: &str, user: &str, password: &str) -> Result<Self, Invalid> {
+    pub fn basic(
+        origin: impl AsRef<str>,
+        user: impl AsRef<str>,
+        password: impl Into<Secret>,
+    ) -> Result<Self, Invalid> {
         Credentials::basic(origin, user, password).map(Self::from_credentials)
     }
 
     /// A token for `origin` that never changes.
-    pub fn bearer(origin: &str, token: &str) -> Result<Self, Invalid> {
+    pub fn bearer(origin: impl AsRef<str>, token: impl Into<Secret>) -> Result<Self, Invalid> {
         Credentials::bearer(origin, token).map(Self::from_credentials)
     }
 
@@ -117,11 +122,11 @@ impl Identities {
     /// The credentials of an identity, given as an id or as an [`Identity`]. It is added if it is
     /// not known, and cannot be evicted while the result is held.
     pub fn get(&self, identity: impl Into<Identity>) -> Result<Auth, Invalid> {
-        let (credentials, evicted) = self.table.get(identity.into())?;
-        if let (Some(notice), Some(on_evict)) = (evicted, &self.runner.on_evict) {
-            on_evict(&notice);
+        let entry = self.table.get(identity.into())?;
+        if let (Some(notice), Some(on_evict)) = (entry.evicted(), &self.runner.on_evict) {
+            on_evict(notice);
         }
-        Ok(Auth { credentials, runner: self.runner.clone() })
+        Ok(Auth { credentials: entry.into_credentials(), runner: self.runner.clone() })
     }
 
     /// Forgets an identity, and returns its newest tokens. An [`Auth`] already handed out keeps

@@ -46,10 +46,10 @@ impl RedisStore {
     /// A store at a URL such as `redis://:password@host:6379/0`, which it connects to when needed.
     ///
     /// All who use one `prefix` share their tokens, so give each API its own.
-    pub fn open(url: &str, prefix: &str) -> Result<Self, Invalid> {
-        let client =
-            Client::open(url).map_err(|error| Invalid::new("Redis URL", error.to_string()))?;
-        Ok(Self { client, prefix: prefix.into(), idle: Arc::default() })
+    pub fn open(url: impl AsRef<str>, prefix: impl AsRef<str>) -> Result<Self, Invalid> {
+        let client = Client::open(url.as_ref())
+            .map_err(|error| Invalid::new("Redis URL", error.to_string()))?;
+        Ok(Self { client, prefix: prefix.as_ref().into(), idle: Arc::default() })
     }
 
     fn key(&self, kind: &str, id: &str) -> String {

@@ -66,12 +66,12 @@ impl Body {
     /// An async source that can be read once, and is kept for a retry as a
     /// [reader](Self::from_reader) is.
     #[cfg(feature = "async")]
-    pub fn from_stream<B>(body: B) -> Self
+    pub fn from_http_body<B>(body: B) -> Self
     where
         B: http_body::Body + Send + 'static,
         B::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
     {
-        Self::of(Kind::Stream(crate::Payload::from_body(body)))
+        Self::of(Kind::Stream(crate::Payload::from_http_body(body)))
     }
 
     /// Declares the length, so that it is sent with `Content-Length` rather than in chunks. A body

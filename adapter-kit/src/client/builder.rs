@@ -17,7 +17,7 @@ use redial_core::redirect::Redirects;
 use redial_core::retry::{IDEMPOTENCY_KEY, Policy};
 
 use super::middleware::{Hooks, Layered, Middleware};
-use super::{Client, Mode, Normalizer, Outgoing, Shared, headers, target};
+use super::{Client, Mode, Normalizer, Outgoing, PathContext, Shared, headers, target};
 use crate::{AsyncTransport, Auth, Error, Network, Pool, Resolver, Tls};
 
 /// Builds a [`Client`]. A bad setting, or two that conflict, fail at [`build`](Self::build).
@@ -86,7 +86,7 @@ impl<M: Mode> ClientBuilder<M> {
 
     /// Gives each request that is not idempotent a random `Idempotency-Key`, the same on all its
     /// attempts, and so makes it safe to retry. Turn it on only for a server that honours the header.
-    pub fn idempotency_keys(self, generate: bool) -> Self {
+    pub fn generate_idempotency_keys(self, generate: bool) -> Self {
         Self { generates_keys: generate, ..self }
     }
 
@@ -130,12 +130,12 @@ impl<M: Mode> ClientBuilder<M> {
     }
 
     /// Puts all this client's calls under one set of guards, instead of one for each origin.
-    pub fn protection_key(self, key: impl Into<Arc<str>>) -> Self {
-        Self { options: self.options.protection_key(key), ..self }
+    pub fn protection_key(self, key: impl AsRef<str>) -> Self {
+        Self { options: self.options.protection_key(key.as_ref()), ..self }
     }
 
     /// Races a second attempt against a slow one. Only an async client can.
-    pub fn hedge(self, hedge: Hedge) -> Self {
+    pub fn hedge(self, hedge: impl Into<Option<Hedge>>) -> Self {
         Self { options: self.options.hedge(hedge), ..self }
     }
 }
@@ -220,15 +220,15 @@ impl<M: Mode> ClientBuilder<M> {
     }
 
     /// Names the operation in events, logs and metrics.
-    pub fn label(self, label: impl Into<Arc<str>>) -> Self {
-        Self { options: self.options.label(label), ..self }
+    pub fn label(self, label: impl AsRef<str>) -> Self {
+        Self { options: self.options.label(label.as_ref()), ..self }
     }
 
     /// Turns the path of a request that has no template into a label for events and metrics, such as
     /// `/users/{id}`. Without one, such a request has no path label.
     pub fn path_normalizer(
         self,
-        normalize: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
+        normalize: impl Fn(&PathContext<'_>) -> Option<String> + Send + Sync + 'static,
     ) -> Self {
         Self { normalizer: Some(Box::new(normalize)), ..self }
     }

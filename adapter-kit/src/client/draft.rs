@@ -11,7 +11,7 @@ use redial_core::retry::{IDEMPOTENCY_KEY, Policy, PolicyBuilder};
 use redial_core::transfer::Cap;
 
 use super::target::{Resolved, Target};
-use super::{Shared, headers};
+use super::{PathContext, Shared, headers};
 use crate::body::Upload;
 use crate::driver::Run;
 use crate::observe::Span;
@@ -147,7 +147,7 @@ impl Draft {
 
         // A template's fixed segments may be the very secret.
         let template = target.template.filter(|_| !options.redactor().hides_paths());
-        let route = template.or_else(|| client.normalizer.as_ref()?(head.uri.path()));
+        let route = template.or_else(|| client.normalizer.as_ref()?(&PathContext(&head)));
         let route = route.map(|route| options.redactor().text(&route));
         let mut plan = Plan::new()
             .request_body(upload.kind())

@@ -11,6 +11,7 @@ mod nonblocking;
 mod operation;
 mod plain;
 mod request;
+mod route;
 mod target;
 
 use std::fmt;
@@ -35,6 +36,8 @@ pub use self::mode::Async;
 pub use self::mode::{Blocking, Mode};
 pub use self::operation::Operation;
 pub use self::request::RequestBuilder;
+use self::route::Normalizer;
+pub use self::route::PathContext;
 use self::target::Target;
 use crate::host::Host;
 use crate::{AsyncTransport, Auth, Body, Error};
@@ -44,8 +47,6 @@ pub struct Client<M> {
     shared: Arc<Shared>,
     mode: PhantomData<fn() -> M>,
 }
-
-type Normalizer = Box<dyn Fn(&str) -> Option<String> + Send + Sync>;
 
 pub(crate) struct Shared {
     pub(crate) host: &'static Host,
@@ -123,8 +124,8 @@ impl<M: Mode> Client<M> {
 
     /// Starts an operation that is not HTTP, under this client's policy and observers, and under its
     /// guards for `key`.
-    pub fn operation(&self, key: impl Into<String>) -> Operation<M> {
-        Operation::new(self.clone(), key.into())
+    pub fn operation(&self, key: impl AsRef<str>) -> Operation<M> {
+        Operation::new(self.clone(), key.as_ref().into())
     }
 
     /// The client's policy, from which to derive one for a request.

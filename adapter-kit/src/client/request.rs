@@ -74,12 +74,12 @@ impl<M> RequestBuilder<M> {
 impl<M: Mode> RequestBuilder<M> {
     /// Fills `{name}` in the path. The value stays one segment, whatever it holds; one that is empty,
     /// `.` or `..` is an error, as is a placeholder that is left unfilled.
-    pub fn path_param(self, name: &str, value: impl fmt::Display) -> Self {
-        self.edit(|draft| draft.target.params.push((name.into(), value.to_string())))
+    pub fn path_param(self, name: impl AsRef<str>, value: impl fmt::Display) -> Self {
+        self.edit(|draft| draft.target.params.push((name.as_ref().into(), value.to_string())))
     }
 
     /// Adds a pair to the query, after any that the URL has.
-    pub fn query(self, name: &str, value: impl fmt::Display) -> Self {
+    pub fn query(self, name: impl AsRef<str>, value: impl fmt::Display) -> Self {
         self.query_pairs([(name, value)])
     }
 
@@ -128,9 +128,9 @@ impl<M: Mode> RequestBuilder<M> {
     }
 
     /// A user name and password for this request's origin, in place of the client's credentials.
-    pub fn basic_auth(self, user: impl Into<String>, password: impl Into<Secret>) -> Self {
-        let (user, password) = (user.into(), password.into());
-        let login = move |origin: &str| Auth::basic(origin, &user, password.expose());
+    pub fn basic_auth(self, user: impl AsRef<str>, password: impl Into<Secret>) -> Self {
+        let (user, password) = (user.as_ref().to_owned(), password.into());
+        let login = move |origin: &str| Auth::basic(origin, user, password);
         self.edit(|draft| draft.login = Some(Box::new(login)))
     }
 }
@@ -224,13 +224,13 @@ impl<M: Mode> RequestBuilder<M> {
     }
 
     /// Puts the call under the guards for this key, instead of those for its origin.
-    pub fn protection_key(self, key: impl Into<Arc<str>>) -> Self {
-        self.option(|options| options.protection_key(key))
+    pub fn protection_key(self, key: impl AsRef<str>) -> Self {
+        self.option(|options| options.protection_key(key.as_ref()))
     }
 
     /// Names the operation in events, logs and metrics.
-    pub fn label(self, label: impl Into<Arc<str>>) -> Self {
-        self.option(|options| options.label(label))
+    pub fn label(self, label: impl AsRef<str>) -> Self {
+        self.option(|options| options.label(label.as_ref()))
     }
 
     /// Lets `handle` cancel the call.

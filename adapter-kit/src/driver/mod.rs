@@ -164,7 +164,8 @@ impl Run {
         self.flights.retain(|flight| flight.id != discard.id());
         self.upload.stop();
         let incoming = self.current.take_if(|incoming| incoming.id == discard.id());
-        if let Some((mut incoming, (cap, until))) = incoming.zip(discard.drain()) {
+        if let Some((mut incoming, drain)) = incoming.zip(discard.drain()) {
+            let (cap, until) = (drain.cap(), drain.until());
             // A body that is too long, too slow or broken only costs its connection.
             drop(incoming.fill(usize::MAX, Some(cap), Some(until), &mut self.alarm).await);
             incoming.hang_up();

@@ -19,7 +19,7 @@ use socket2::{Domain, Socket, Type};
 /// let resolver = |name: &str| match name {
 ///     "api.internal" => Ok(vec![[10, 0, 0, 7].into()]),
 ///     "retired.internal" => Err(ResolveError::not_found()),
-///     _ => SystemResolver.resolve(name),
+///     _ => SystemResolver::new().resolve(name),
 /// };
 /// assert_eq!(resolver.resolve("api.internal")?[0].to_string(), "10.0.0.7");
 /// # Ok::<(), ResolveError>(())
@@ -81,7 +81,15 @@ impl Error for ResolveError {
 
 /// The default resolver: the system's `getaddrinfo`, with its failures told apart by their code.
 #[derive(Debug, Clone, Copy, Default)]
+#[non_exhaustive]
 pub struct SystemResolver;
+
+impl SystemResolver {
+    /// The resolver that a client has unless it is given another.
+    pub fn new() -> Self {
+        Self
+    }
+}
 
 impl Resolver for SystemResolver {
     fn resolve(&self, name: &str) -> Result<Vec<IpAddr>, ResolveError> {

@@ -34,7 +34,7 @@ impl Sending {
     where
         B: Body<Error: Into<BoxError>> + Send + 'static,
     {
-        Ok(Self::Stream(Replay::new::<Tokio>(crate::Body::from_stream(body), keep).await?))
+        Ok(Self::Stream(Replay::new::<Tokio>(crate::Body::from_http_body(body), keep).await?))
     }
 
     fn stop(&self) {
@@ -125,7 +125,8 @@ impl Binding {
                 Step::Discard(discard) => {
                     body.stop();
                     match last.as_mut().zip(discard.drain()) {
-                        Some(((response, _), (cap, until))) => {
+                        Some(((response, _), drain)) => {
+                            let (cap, until) = (drain.cap(), drain.until());
                             let body = response.body_mut();
                             // A body that is too long, too slow or broken only costs its connection.
                             drop(

@@ -147,7 +147,7 @@ impl Job {
         }
         if scenario.signed_in {
             let issued = AtomicUsize::new(1);
-            let token = |number: usize| Tokens::new(&format!("{CANARY}-{number}"));
+            let token = |number: usize| Tokens::new(format!("{CANARY}-{number}"));
             let renew = move |_| Ok(token(issued.fetch_add(1, Ordering::Relaxed)));
             let auth = Auth::builder(&self.url).tokens(token(0)).provider(renew).build()?;
             self.transcript.debug(&auth);

@@ -44,7 +44,7 @@ pub(super) fn play(adapter: &Arc<dyn Adapter>, setting: Setting<'_>) -> Result<R
         url: scenario.url(port),
         tls: Tls::new().pin_roots(ca.pem()),
         proxies: match &proxy {
-            Some(proxy) => Proxies::all(Proxy::new(&proxy.url())?),
+            Some(proxy) => Proxies::all(Proxy::new(proxy.url())?),
             None => Proxies::none(),
         },
         resolver: Arc::new(resolver(scenario, lookups.clone())),

@@ -82,7 +82,7 @@ fn a_redirect_targets_realm_gets_nothing_of_the_first_hosts(adapter: Adapter) {
     let for_a = Challenges::new()
         .bearer_realms()
         .password(&url, "u", "p")
-        .allow_realm(&url, &realm.url("/"));
+        .allow_realm(&url, realm.url("/"));
     assert_eq!(adapter.with(auth(for_a)).status(&url), 200);
     assert_eq!(authorizations(&realm), ["-"]);
     assert_eq!(authorizations(&b), ["-", "-", "Bearer t0"]);
@@ -93,7 +93,7 @@ fn a_realm_elsewhere_gets_the_password_only_if_allowed(adapter: Adapter) {
     let server = challenger(&[&bearer(&realm)]);
     let url = server.url("/");
     let known = Challenges::new().bearer_realms().password(&url, "u", "p");
-    for challenges in [known.clone(), known.allow_realm(&url, &realm.url("/"))] {
+    for challenges in [known.clone(), known.allow_realm(&url, realm.url("/"))] {
         assert_eq!(adapter.with(auth(challenges)).status(&url), 200);
     }
     assert_eq!(authorizations(&realm), ["-", "Basic dTpw"]);

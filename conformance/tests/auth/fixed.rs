@@ -33,7 +33,7 @@ fn credentials_reach_no_other_origin(adapter: Adapter) {
     let other = Server::script([Reply::ok("")]).unwrap();
     let own = Server::script([Reply::redirect(302, "/next"), Reply::redirect(302, other.url("/"))]);
     let own = own.unwrap();
-    let client = adapter.with(Auth::bearer(&own.url("/"), "t").unwrap());
+    let client = adapter.with(Auth::bearer(own.url("/"), "t").unwrap());
     assert_eq!(client.status(&own.url("/")), 200);
     assert_eq!(client.status(&other.url("/")), 200);
     assert_eq!(authorizations(&own), ["Bearer t", "Bearer t"]);
@@ -43,14 +43,14 @@ fn credentials_reach_no_other_origin(adapter: Adapter) {
 fn refused_credentials_are_not_sent_again(adapter: Adapter) {
     for status in [401, 407] {
         let server = Server::script([Reply::status(status)]).unwrap();
-        let client = adapter.with(Auth::basic(&server.url("/"), "u", "p").unwrap());
+        let client = adapter.with(Auth::basic(server.url("/"), "u", "p").unwrap());
         assert_eq!((client.status(&server.url("/")), server.request_count()), (status, 1));
     }
 }
 
 fn a_header_beside_credentials_is_refused(adapter: Adapter) {
     let server = Server::script([Reply::ok("")]).unwrap();
-    let client = adapter.with(Auth::bearer(&server.url("/"), "CANARY").unwrap());
+    let client = adapter.with(Auth::bearer(server.url("/"), "CANARY").unwrap());
     let call = Call::get(&server.url("/")).header("authorization", "Bearer CANARY");
     let text = printed(&client.send(call).unwrap_err());
     assert!(text.contains("Authorization") && !text.contains("CANARY"), "{text}");

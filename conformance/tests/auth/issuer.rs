@@ -54,9 +54,7 @@ impl Issuer {
 
     /// Settings that start from a stale access token and a good refresh token.
     pub(crate) fn auth(&self) -> AuthBuilder {
-        Auth::builder(&self.api())
-            .grant(Grant::refresh_token(&self.0.url("/token")))
-            .tokens(stale())
+        Auth::builder(self.api()).grant(Grant::refresh_token(self.0.url("/token"))).tokens(stale())
     }
 
     pub(crate) fn refreshes(&self) -> usize {

@@ -22,7 +22,7 @@ fn api() -> Server {
 }
 
 fn refreshing(api: &Server, tokens: &Server) -> redial_kit::AuthBuilder {
-    Auth::builder(&api.url("/")).grant(Grant::refresh_token(&tokens.url("/token"))).tokens(stale())
+    Auth::builder(api.url("/")).grant(Grant::refresh_token(tokens.url("/token"))).tokens(stale())
 }
 
 fn cause(error: &redial_kit::Error) -> &TokenError {
@@ -185,8 +185,8 @@ fn a_refresh_is_retried_only_where_it_cannot_spend_a_token_twice(adapter: Adapte
 
 fn client_credentials_are_fetched_first_and_retried_freely(adapter: Adapter) {
     let tokens = Server::script([Reply::reset(), Reply::ok(r#"{"access_token":"own"}"#)]).unwrap();
-    let (api, grant) = (api(), Grant::client_credentials(&tokens.url("/")).client("u", "p"));
-    let client = adapter.with(Auth::builder(&api.url("/")).grant(grant).build().unwrap());
+    let (api, grant) = (api(), Grant::client_credentials(tokens.url("/")).client("u", "p"));
+    let client = adapter.with(Auth::builder(api.url("/")).grant(grant).build().unwrap());
     assert_eq!(client.status(&api.url("/")), 200);
     assert_eq!(authorizations(&api), ["Bearer own"]);
     assert_eq!(authorizations(&tokens), ["Basic dTpw"; 2]);
@@ -231,12 +231,12 @@ fn tokens_in_cookies_never_cross_identities(adapter: Adapter) {
             .header("set-cookie", format!("session={old}"))
     });
     let (api, tokens) = (api(), tokens.unwrap());
-    let grant = Grant::refresh_token(&tokens.url("/token")).send_refresh_cookie();
-    let users = Auth::builder(&api.url("/")).grant(grant).build_identities().unwrap();
+    let grant = Grant::refresh_token(tokens.url("/token")).send_refresh_cookie();
+    let users = Auth::builder(api.url("/")).grant(grant).build_identities().unwrap();
     let client = adapter.plain();
     for id in ["alice", "bob"] {
         let user = Identity::new(id).tokens(Tokens::from_refresh_token(id));
-        let user = users.get(user.token_url(&tokens.url(&format!("/{id}")))).unwrap();
+        let user = users.get(user.token_url(tokens.url(&format!("/{id}")))).unwrap();
         let response = client.send(Call::get(&api.url("/")).auth(user)).unwrap();
         assert_eq!(response.body(), &format!("Bearer for-{id}"));
         assert_eq!(tokens.requests().pop().unwrap().path(), format!("/{id}"));
@@ -251,8 +251,8 @@ fn tokens_in_cookies_never_cross_identities(adapter: Adapter) {
 fn an_evicted_identitys_rotated_token_goes_to_the_application(adapter: Adapter) {
     let (issuer, evicted) = (Issuer::start(), Arc::new(Mutex::new(None)));
     let last = evicted.clone();
-    let users = Auth::builder(&issuer.api())
-        .grant(Grant::refresh_token(&issuer.0.url("/token")))
+    let users = Auth::builder(issuer.api())
+        .grant(Grant::refresh_token(issuer.0.url("/token")))
         .capacity(1)
         .on_evict(move |notice| *last.lock().unwrap() = Some(notice.clone()))
         .build_identities()
@@ -267,8 +267,8 @@ fn an_evicted_identitys_rotated_token_goes_to_the_application(adapter: Adapter) 
 
 fn a_provider_of_either_kind_is_asked_once_for_everyone(adapter: Adapter) {
     let (api, asked) = (api(), Arc::new(AtomicU32::new(0)));
-    let provide = move || Ok(Tokens::new(&asked.fetch_add(1, Ordering::SeqCst).to_string()));
-    let (blocking, new) = (provide.clone(), || Auth::builder(&api.url("/")).tokens(stale()));
+    let provide = move || Ok(Tokens::new(asked.fetch_add(1, Ordering::SeqCst).to_string()));
+    let (blocking, new) = (provide.clone(), || Auth::builder(api.url("/")).tokens(stale()));
     for (auth, expected) in [
         (new().provider(move |_| blocking()), "Bearer 0"),
         (new().async_provider(move |_| std::future::ready(provide())), "Bearer 1"),
@@ -282,7 +282,7 @@ fn a_provider_of_either_kind_is_asked_once_for_everyone(adapter: Adapter) {
 fn a_provider_that_fails_hangs_or_panics_strands_nobody(adapter: Adapter) {
     use TokenErrorKind::*;
     let api = api();
-    let new = || Auth::builder(&api.url("/"));
+    let new = || Auth::builder(api.url("/"));
     for (auth, kinds) in [
         (new().provider(|_| Err("vault sealed".into())), &[Provider][..]),
         (

@@ -106,7 +106,7 @@ fn with_the_store_down_valid_tokens_work_and_the_error_names_it(adapter: Adapter
     let issuer =
         Issuer::with(|seen, reply| if seen.path() == "/no" { Reply::status(401) } else { reply });
     let port = RefusingPort::new().unwrap();
-    let store = RedisStore::open(&format!("redis://:CANARY@{}", port.addr()), "app").unwrap();
+    let store = RedisStore::open(format!("redis://:CANARY@{}", port.addr()), "app").unwrap();
     assert!(!format!("{store:?}").contains("CANARY"));
     let valid = Tokens::new("access-0").with_refresh_token("refresh-0");
     let client =

@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use redial_blocking::{
-    Cancel, Client, Error, FailureKind, Policy, PolicyBuilder, Response, UreqTransport,
+    Cancel, Client, Error, FailureKind, Policy, PolicyBuilder, Response, ureq_3::UreqTransport,
 };
 use redial_conformance::ca::Ca;
 use redial_conformance::server::{Handshake, HangingPort, MockProxy, RefusingPort, Reply, Server};

@@ -79,7 +79,7 @@ impl http_body::Body for Frames {
 }
 
 fn frames(pieces: Vec<io::Result<&'static str>>) -> Body {
-    Body::from_stream(Frames(pieces.into_iter(), false))
+    Body::from_http_body(Frames(pieces.into_iter(), false))
 }
 
 #[test]
@@ -108,7 +108,7 @@ fn a_streamed_response_can_be_another_requests_body() {
     let resource = Reply::resource(data.clone(), "\"v\"");
     let (from, to) = (serve([resource.clone().close_after(100_000), resource]), flaky());
     let client: Client = local().build().unwrap();
-    let body = Body::from_stream(client.get(from.url("/")).stream().wait().unwrap());
+    let body = Body::from_http_body(client.get(from.url("/")).stream().wait().unwrap());
     client.put(to.url("/")).body(body).send().wait().unwrap();
     assert!(whole_bodies(&to) == [data.clone(), data]);
     assert_eq!(last(&to).header("content-length"), Some("300000"));

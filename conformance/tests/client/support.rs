@@ -8,7 +8,7 @@ pub(crate) use std::{fs, thread};
 
 pub(crate) use redial_conformance::ca::Ca;
 pub(crate) use redial_conformance::server::{RefusingPort, Reply, Seen, Server};
-pub(crate) use redial_kit::api::*;
+pub(crate) use redial_kit::api::{metrics_0_25::Metrics, *};
 use redial_kit::{Client, ClientBuilder, Mode};
 
 /// A wait that no test sits through.

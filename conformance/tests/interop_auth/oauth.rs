@@ -49,7 +49,7 @@ impl OAuth {
 /// Settings that start from a stale access token.
 pub(crate) fn user(url: &str, refresh_token: &str) -> AuthBuilder {
     Auth::builder(url)
-        .grant(Grant::refresh_token(&format!("{url}/token")).client(CLIENT.0, CLIENT.1))
+        .grant(Grant::refresh_token(format!("{url}/token")).client(CLIENT.0, CLIENT.1))
         .tokens(Tokens::new("stale").with_refresh_token(refresh_token))
 }
 
@@ -77,7 +77,7 @@ fn two_hundred_calls_share_each_rotation(adapter: Adapter) {
 
 fn client_credentials_carry_the_client_and_the_scope(adapter: Adapter) {
     let oauth = OAuth::start();
-    let grant = || Grant::client_credentials(&format!("{}/token", oauth.url));
+    let grant = || Grant::client_credentials(format!("{}/token", oauth.url));
     let (id, secret) = CLIENT;
     for (grant, expected) in [
         (grant().client(id, secret).scope("read write"), Ok(200)),

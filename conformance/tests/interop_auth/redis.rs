@@ -41,7 +41,7 @@ impl Redis {
     }
 
     fn store(&self) -> RedisStore {
-        RedisStore::open(&self.url(), "app").unwrap()
+        RedisStore::open(self.url(), "app").unwrap()
     }
 }
 
@@ -162,7 +162,7 @@ fn swaps_compare_and_leases_exclude() {
     assert!(!store.compare_and_swap(id, Some(two.revision()), &two).unwrap());
     assert!(store.compare_and_swap(id, Some(one.revision()), &two).unwrap());
     assert_eq!(store.load(id).unwrap(), Some(two));
-    assert_eq!(RedisStore::open(&redis.url(), "other").unwrap().load(id).unwrap(), None);
+    assert_eq!(RedisStore::open(redis.url(), "other").unwrap().load(id).unwrap(), None);
     store.remove(id).unwrap();
     assert_eq!(store.load(id).unwrap(), None);
 

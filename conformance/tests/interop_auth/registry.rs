@@ -135,7 +135,7 @@ fn tokens_by_scope_open_a_registry_with_a_token_service(adapter: Adapter) {
         adapter.with(Auth::challenges(challenges.bearer_realms()).unwrap())
     };
     let known = |password| Challenges::new().password(&registry.url, "u", password);
-    let allowed = |password| known(password).allow_realm(&registry.url, &realm.url("/"));
+    let allowed = |password| known(password).allow_realm(&registry.url, realm.url("/"));
 
     let owner = client(allowed("p"));
     assert_eq!(["public", "private"].map(|name| registry.push(&owner, name)), [201; 2]);

@@ -8,7 +8,7 @@ use redial_kit::ResolveError;
 use crate::harness::{ALL, SHORT, Setup, chain, each, failure, secure};
 
 fn at(proxy: &MockProxy) -> Proxy {
-    Proxy::new(&proxy.url()).unwrap()
+    Proxy::new(proxy.url()).unwrap()
 }
 
 fn lines(proxy: &MockProxy) -> Vec<String> {
@@ -46,7 +46,7 @@ fn each_scheme_goes_to_its_own_proxy_which_resolves_the_name() {
 fn every_request_on_a_kept_connection_to_a_proxy_has_its_url_and_credentials() {
     each(ALL, |on| {
         let proxy = Server::script([Reply::ok("")]).unwrap();
-        let route = Proxy::new(&proxy.url("/")).unwrap().with_credentials("me", "pw");
+        let route = Proxy::new(proxy.url("/")).unwrap().with_credentials("me", "pw");
         let client = on.client(Setup::default().proxies(Proxies::all(route)));
         client.post("http://a.test/1").unwrap();
         client.get("http://a.test/2").unwrap();
@@ -65,7 +65,7 @@ fn a_407_from_inside_the_tunnel_draws_out_no_credentials() {
         let challenge = Reply::status(407).header("proxy-authenticate", "Basic realm=\"x\"");
         let server = server.script([challenge]).unwrap();
         let proxy = MockProxy::builder().password("me", "p@ss word").start().unwrap();
-        let route = Proxy::new(&format!("http://me:p%40ss%20word@{}", proxy.addr())).unwrap();
+        let route = Proxy::new(format!("http://me:p%40ss%20word@{}", proxy.addr())).unwrap();
         let client = on.client(setup.proxies(Proxies::all(route)).attempts(3));
         assert_eq!(client.get(server.url("/")).unwrap().status(), 407);
         assert_eq!(server.request_count(), 1);
@@ -122,7 +122,7 @@ fn a_proxy_that_is_down_is_never_gone_around() {
     each(ALL, |on| {
         let (server, down) =
             (Server::script([Reply::ok("")]).unwrap(), RefusingPort::new().unwrap());
-        let proxies = Proxies::all(Proxy::new(&down.url("/")).unwrap());
+        let proxies = Proxies::all(Proxy::new(down.url("/")).unwrap());
         let client = on.client(Setup::default().proxies(proxies));
         assert_eq!(failure(client.post(server.url("/"))), (Refused, NotSent));
         assert_eq!(server.connection_count(), 0);
@@ -137,7 +137,7 @@ fn the_bypass_list_is_applied_at_each_hop() {
         let first = Server::script([Reply::redirect(302, last)]).unwrap();
         let proxy = MockProxy::builder().host("a.test", first.addr()).start().unwrap();
         let bypass = format!("a.test:{}, 127.0.0.0/8, .b.test", direct.addr().port());
-        let route = Proxy::new(&format!("http://me:pw@proxy.test:{}", proxy.addr().port()));
+        let route = Proxy::new(format!("http://me:pw@proxy.test:{}", proxy.addr().port()));
         let proxies = Proxies::all(route.unwrap()).bypass(bypass.parse().unwrap());
         let client = on.client(Setup::default().proxies(proxies).resolver(|name| match name {
             "proxy.test" | "a.test" | "x.b.test" => Ok(vec![[127, 0, 0, 1].into()]),

@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use arbitrary::Arbitrary;
 use libfuzzer_sys::fuzz_target;
 use redial_core::origin::Origin;
-use redial_core::proxy::{Bypass, Proxies};
+use redial_core::proxy::{Hosts, Proxies};
 use url::Host;
 
 #[derive(Debug, Arbitrary)]
@@ -45,7 +45,7 @@ fuzz_target!(|input: Input<'_>| match input {
 });
 
 fn matches(list: &str, origin: &Origin) -> bool {
-    list.parse::<Bypass>().unwrap().matches(origin)
+    list.parse::<Hosts>().unwrap().matches(origin)
 }
 
 fn is_separator(c: char) -> bool {
@@ -53,13 +53,13 @@ fn is_separator(c: char) -> bool {
 }
 
 fn union_of_entries(list: &str, origin: &Origin) {
-    let entries: Vec<_> = list.split(is_separator).map(str::parse::<Bypass>).collect();
+    let entries: Vec<_> = list.split(is_separator).map(str::parse::<Hosts>).collect();
     let expected = entries.iter().flatten().any(|entry| entry.matches(origin));
-    match list.parse::<Bypass>() {
+    match list.parse::<Hosts>() {
         Ok(whole) => {
             assert!(entries.iter().all(Result::is_ok));
             assert_eq!(whole.matches(origin), expected);
-            assert_eq!(list.to_ascii_uppercase().parse::<Bypass>().unwrap(), whole);
+            assert_eq!(list.to_ascii_uppercase().parse::<Hosts>().unwrap(), whole);
         }
         Err(error) => {
             assert!(entries.iter().any(Result::is_err));
@@ -80,7 +80,7 @@ fn union_of_entries(list: &str, origin: &Origin) {
 fn named(origin: &Origin) {
     let (host, port) = (origin.host(), origin.port());
     let entry = format!("http://{host}:{port}");
-    if entry.contains(|c| is_separator(c) || c == '*') || entry.parse::<Bypass>().is_err() {
+    if entry.contains(|c| is_separator(c) || c == '*') || entry.parse::<Hosts>().is_err() {
         return;
     }
     assert!(matches(&entry, origin), "{entry}");

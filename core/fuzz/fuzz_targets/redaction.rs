@@ -3,7 +3,7 @@
 
 use libfuzzer_sys::fuzz_target;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use redial_core::redact::{self, MAX_TEXT_LEN, Redactor};
+use redial_core::redact::{self, MAX_TEXT_BYTES, Redactor};
 use url::Url;
 
 /// Marks the secret. No encoding changes it, and the input is kept from spelling it.
@@ -16,13 +16,13 @@ fuzz_target!(|input: (u8, &str)| {
     parts_of_a_url(&format!("{before}{MARK}{after}"));
     // The padding moves the secret across the place where a long text is cut.
     let padding =
-        "-".repeat(if padding < 192 { 0 } else { MAX_TEXT_LEN + 192 - usize::from(padding) });
+        "-".repeat(if padding < 192 { 0 } else { MAX_TEXT_BYTES + 192 - usize::from(padding) });
     registered(&(padding + before), &format!("{head}{MARK}{tail}"), after);
 });
 
 #[track_caller]
 fn is_fit_to_log(text: &str) {
-    assert!(text.len() <= MAX_TEXT_LEN + "...".len());
+    assert!(text.len() <= MAX_TEXT_BYTES + "...".len());
     assert!(!text.contains(|c: char| c.is_control() || c == '\u{202e}'), "{text:?}");
 }
 

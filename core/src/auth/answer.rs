@@ -12,6 +12,7 @@ use super::{Challenge, header, lock};
 use crate::Invalid;
 use crate::invalid::require;
 use crate::origin::Origin;
+use crate::redact::Secret;
 
 /// The most scopes whose tokens are kept, and the most paths whose answer is remembered.
 const REMEMBERED: usize = 1024;
@@ -49,12 +50,19 @@ impl Challenges {
 
     /// A user name and password for the challenges that `origin` makes: Basic ones, and Bearer
     /// ones whose realm is on that origin or is allowed.
-    pub fn password(self, origin: &str, user: &str, password: &str) -> Self {
+    pub fn password(
+        self,
+        origin: impl AsRef<str>,
+        user: impl AsRef<str>,
+        password: impl Into<Secret>,
+    ) -> Self {
         self.try_to(|this| {
-            let origin = parse_origin("origin", origin)?;
+            let origin = parse_origin("origin", origin.as_ref())?;
             let first = this.passwords.iter().all(|(other, _)| *other != origin);
             require(first, "password", "that origin already has one")?;
-            this.passwords.push((origin, header::basic(user.as_bytes(), password.as_bytes())?));
+            let (user, password) = (user.as_ref(), password.into());
+            let header = header::basic(user.as_bytes(), password.expose().as_bytes())?;
+            this.passwords.push((origin, header));
             Ok(())
         })
     }
@@ -73,10 +81,10 @@ impl Challenges {
 
     /// Trusts a realm on `realm_origin` when `origin` names it, and gives it `origin`'s password.
     #[cfg(feature = "oauth")]
-    pub fn allow_realm(self, origin: &str, realm_origin: &str) -> Self {
+    pub fn allow_realm(self, origin: impl AsRef<str>, realm_origin: impl AsRef<str>) -> Self {
         self.try_to(|this| {
-            let origin = parse_origin("origin", origin)?;
-            let realm = parse_origin("allow_realm", realm_origin)?;
+            let origin = parse_origin("origin", origin.as_ref())?;
+            let realm = parse_origin("allow_realm", realm_origin.as_ref())?;
             let secure = realm.is_https() || !origin.is_https();
             require(secure, "allow_realm", "an HTTPS origin cannot have a plain HTTP realm")?;
             this.allowed.push((origin, realm));
@@ -127,18 +135,18 @@ pub struct Answer(HeaderValue);
 
 impl Answer {
     /// A user name and password.
-    pub fn basic(user: &str, password: &str) -> Result<Self, Invalid> {
-        header::basic(user.as_bytes(), password.as_bytes()).map(Self)
+    pub fn basic(user: impl AsRef<str>, password: impl Into<Secret>) -> Result<Self, Invalid> {
+        header::basic(user.as_ref().as_bytes(), password.into().expose().as_bytes()).map(Self)
     }
 
     /// A token.
-    pub fn bearer(token: &str) -> Result<Self, Invalid> {
-        header::bearer(token).map(Self)
+    pub fn bearer(token: impl Into<Secret>) -> Result<Self, Invalid> {
+        header::bearer(token.into().expose()).map(Self)
     }
 
     /// A whole `Authorization` value, for any other scheme.
-    pub fn header(value: &str) -> Result<Self, Invalid> {
-        header::sensitive("answer", value.trim_ascii()).map(Self)
+    pub fn header(value: impl Into<Secret>) -> Result<Self, Invalid> {
+        header::sensitive("answer", value.into().expose().trim_ascii()).map(Self)
     }
 }
 

@@ -14,6 +14,7 @@ use super::{Challenges, Identity, IdentityTable, Tokens, header};
 use crate::Invalid;
 use crate::invalid::require;
 use crate::origin::Origin;
+use crate::redact::Secret;
 
 /// Who a call is, and to which origins. Clones share their tokens and their one refresh.
 ///
@@ -41,17 +42,21 @@ pub(super) struct Fixed {
 
 impl Credentials {
     /// Starts on credentials for `origin`. Any URL names its origin, whatever its path.
-    pub fn builder(origin: &str) -> CredentialsBuilder {
+    pub fn builder(origin: impl AsRef<str>) -> CredentialsBuilder {
         CredentialsBuilder::new().origin(origin)
     }
 
     /// A user name and password for `origin`.
-    pub fn basic(origin: &str, user: &str, password: &str) -> Result<Self, Invalid> {
+    pub fn basic(
+        origin: impl AsRef<str>,
+        user: impl AsRef<str>,
+        password: impl Into<Secret>,
+    ) -> Result<Self, Invalid> {
         Self::builder(origin).basic(user, password).build()
     }
 
     /// A token for `origin` that never changes.
-    pub fn bearer(origin: &str, token: &str) -> Result<Self, Invalid> {
+    pub fn bearer(origin: impl AsRef<str>, token: impl Into<Secret>) -> Result<Self, Invalid> {
         Self::builder(origin).bearer(token).build()
     }
 
@@ -170,8 +175,8 @@ impl CredentialsBuilder {
     }
 
     /// Adds another origin that may have the credentials.
-    pub fn origin(mut self, origin: &str) -> Self {
-        match parse_origin("origin", origin) {
+    pub fn origin(mut self, origin: impl AsRef<str>) -> Self {
+        match parse_origin("origin", origin.as_ref()) {
             Ok(origin) => self.origins.push(origin),
             Err(error) => self.refuse(error),
         }
@@ -179,15 +184,17 @@ impl CredentialsBuilder {
     }
 
     /// Sends a user name and password.
-    pub fn basic(self, user: &str, password: &str) -> Self {
+    pub fn basic(self, user: impl AsRef<str>, password: impl Into<Secret>) -> Self {
+        let secret = password.into();
+        let (user, password) = (user.as_ref(), secret.expose());
         let given = require(!user.is_empty() || !password.is_empty(), "basic", "it is empty");
         let header = given.and_then(|()| header::basic(user.as_bytes(), password.as_bytes()));
         self.source("basic", header.map(Source::Fixed))
     }
 
     /// Sends a token that never changes.
-    pub fn bearer(self, token: &str) -> Self {
-        self.source("bearer", header::bearer(token).map(Source::Fixed))
+    pub fn bearer(self, token: impl Into<Secret>) -> Self {
+        self.source("bearer", header::bearer(token.into().expose()).map(Source::Fixed))
     }
 
     /// Gets tokens from an OAuth 2 token endpoint.
@@ -207,13 +214,13 @@ impl CredentialsBuilder {
     }
 
     /// Names the identity: its key in the store.
-    pub fn id(self, id: &str) -> Self {
-        Self { id: Some(id.into()), ..self.refreshing("id") }
+    pub fn id(self, id: impl AsRef<str>) -> Self {
+        Self { id: Some(id.as_ref().into()), ..self.refreshing("id") }
     }
 
     /// Says that the driver has a token store. Errors call it by `name`.
-    pub fn store(self, name: &str) -> Self {
-        Self { store: Some(name.into()), ..self.refreshing("store") }
+    pub fn store(self, name: impl AsRef<str>) -> Self {
+        Self { store: Some(name.as_ref().into()), ..self.refreshing("store") }
     }
 
     /// Limits getting a token, with its retries. The default is 30 s.
@@ -269,7 +276,7 @@ impl CredentialsBuilder {
         };
         let named = self.id.as_ref().is_some_and(|id| !id.is_empty());
         require(named || self.store.is_none(), "id", "a store needs one, to find the record by")?;
-        let mut identity = Identity::new(&self.id.take().unwrap_or_default());
+        let mut identity = Identity::new(self.id.take().unwrap_or_default());
         identity.tokens = self.tokens.take();
         Ok(Credentials(Kind::Tokens(identity.into_slot(&self.settings(endpoint)?)?)))
     }

@@ -36,10 +36,10 @@ pub struct Grant {
 
 impl Grant {
     /// Exchanges the identity's refresh token. Userinfo in the URL authenticates the client.
-    pub fn refresh_token(token_url: &str) -> Self {
+    pub fn refresh_token(token_url: impl AsRef<str>) -> Self {
         Self {
             refreshes: true,
-            url: token_url.into(),
+            url: token_url.as_ref().into(),
             basic: Vec::new(),
             form: Vec::new(),
             format: ReplyFormat::default(),
@@ -48,34 +48,34 @@ impl Grant {
     }
 
     /// Asks in the client's own name.
-    pub fn client_credentials(token_url: &str) -> Self {
+    pub fn client_credentials(token_url: impl AsRef<str>) -> Self {
         Self { refreshes: false, ..Self::refresh_token(token_url) }
     }
 
     /// Authenticates the client with Basic (`client_secret_basic`).
-    pub fn client(mut self, id: &str, secret: &str) -> Self {
-        self.basic.push((id.into(), secret.into()));
+    pub fn client(mut self, id: impl AsRef<str>, secret: impl Into<Secret>) -> Self {
+        self.basic.push((id.as_ref().into(), secret.into()));
         self
     }
 
     /// Authenticates the client in the form (`client_secret_post`).
-    pub fn client_in_body(self, id: &str, secret: &str) -> Self {
-        self.public_client(id).param("client_secret", secret)
+    pub fn client_in_body(self, id: impl AsRef<str>, secret: impl Into<Secret>) -> Self {
+        self.public_client(id).param("client_secret", secret.into().expose())
     }
 
     /// Names a client that has no secret.
-    pub fn public_client(self, id: &str) -> Self {
+    pub fn public_client(self, id: impl AsRef<str>) -> Self {
         self.param("client_id", id)
     }
 
     /// Asks for these scopes, with spaces between them.
-    pub fn scope(self, scope: &str) -> Self {
+    pub fn scope(self, scope: impl AsRef<str>) -> Self {
         self.param("scope", scope)
     }
 
     /// Adds a field to the form, such as `audience` or `resource`.
-    pub fn param(mut self, name: &str, value: &str) -> Self {
-        self.form.push((name.into(), value.into()));
+    pub fn param(mut self, name: impl AsRef<str>, value: impl AsRef<str>) -> Self {
+        self.form.push((name.as_ref().into(), value.as_ref().into()));
         self
     }
 

@@ -25,8 +25,8 @@ pub struct Identity {
 
 impl Identity {
     /// The identity called `id`. Two identities with one id are the same identity.
-    pub fn new(id: &str) -> Self {
-        Self { id: id.into(), tokens: None, token_url: None }
+    pub fn new(id: impl AsRef<str>) -> Self {
+        Self { id: id.as_ref().into(), tokens: None, token_url: None }
     }
 
     /// The tokens to start with. If the identity is known they are ignored, since it may have
@@ -36,8 +36,8 @@ impl Identity {
     }
 
     /// The identity's own token endpoint, in place of the grant's.
-    pub fn token_url(self, url: &str) -> Self {
-        Self { token_url: Some(url.into()), ..self }
+    pub fn token_url(self, url: impl AsRef<str>) -> Self {
+        Self { token_url: Some(url.as_ref().into()), ..self }
     }
 
     fn url(&self) -> Result<Option<Url>, Invalid> {
@@ -68,6 +68,37 @@ impl From<&str> for Identity {
     }
 }
 
+impl From<&String> for Identity {
+    fn from(id: &String) -> Self {
+        Self::new(id)
+    }
+}
+
+impl From<String> for Identity {
+    fn from(id: String) -> Self {
+        Self::new(id)
+    }
+}
+
+/// What [`IdentityTable::get`] found.
+#[derive(Debug)]
+pub struct IdentityEntry {
+    credentials: Credentials,
+    evicted: Option<TokenNotice>,
+}
+
+impl IdentityEntry {
+    /// The rotated tokens of another identity that went to make room, if any did.
+    pub fn evicted(&self) -> Option<&TokenNotice> {
+        self.evicted.as_ref()
+    }
+
+    /// The identity's credentials.
+    pub fn into_credentials(self) -> Credentials {
+        self.credentials
+    }
+}
+
 /// A bounded set of identities, each with its own tokens and its own refresh.
 ///
 /// When it is full, the one used longest ago makes room, unless its credentials are still held
@@ -85,14 +116,15 @@ impl IdentityTable {
 
     /// The identity's credentials, which are added if they are not there, and the rotated tokens
     /// that went to make room, if any did.
-    pub fn get(&self, identity: Identity) -> Result<(Credentials, Option<TokenNotice>), Invalid> {
+    pub fn get(&self, identity: Identity) -> Result<IdentityEntry, Invalid> {
         require(!identity.id.is_empty(), "id", "it is empty")?;
         let url = identity.url()?;
         let mut slots = lock(&self.slots);
         if let Some(slot) = slots.get(&identity.id) {
             let agrees = url.is_none() || url == slot.token_url;
             require(agrees, "token URL", "this identity has another; remove the identity first")?;
-            return Ok((Credentials(Kind::Tokens(slot.clone())), None));
+            let credentials = Credentials(Kind::Tokens(slot.clone()));
+            return Ok(IdentityEntry { credentials, evicted: None });
         }
         let slot = identity.into_slot(&self.settings)?;
         // A second slot for an identity that is in use could spend its refresh token again.
@@ -110,7 +142,7 @@ impl IdentityTable {
         let notice = evicted
             .filter(|(_, old)| old.has_only_copy())
             .and_then(|(_, old)| Some(TokenNotice::new(old.id.clone(), old.tokens()?)));
-        Ok((Credentials(Kind::Tokens(slot)), notice))
+        Ok(IdentityEntry { credentials: Credentials(Kind::Tokens(slot)), evicted: notice })
     }
 
     /// Forgets an identity, and returns its newest tokens. Credentials already handed out keep

@@ -43,7 +43,7 @@ pub use credentials::{Credentials, CredentialsBuilder};
 pub use error::{TokenError, TokenErrorKind};
 #[cfg(feature = "oauth")]
 pub use grant::Grant;
-pub use identities::{Identity, IdentityTable};
+pub use identities::{Identity, IdentityEntry, IdentityTable};
 pub use job::TokenJob;
 pub use record::TokenRecord;
 #[cfg(feature = "oauth")]

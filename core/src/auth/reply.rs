@@ -39,7 +39,8 @@ impl Default for ReplyFormat {
 
 impl ReplyFormat {
     /// Names the two cookies. The defaults are `JWT` and `JWT_REFRESH_TOKEN`.
-    pub fn cookie_names(self, access: &str, refresh: &str) -> Self {
+    pub fn cookie_names(self, access: impl AsRef<str>, refresh: impl AsRef<str>) -> Self {
+        let (access, refresh) = (access.as_ref(), refresh.as_ref());
         Self { access_cookie: access.into(), refresh_cookie: refresh.into(), ..self }
     }
 

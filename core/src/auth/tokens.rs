@@ -36,8 +36,9 @@ impl Tokens {
         Self { access: None, refresh: None, expires_at: None, lifetime: None };
 
     /// An access token. White space around it and a leading `Bearer` are dropped.
-    pub fn new(access_token: &str) -> Self {
-        let access = header::bare(access_token);
+    pub fn new(access_token: impl Into<Secret>) -> Self {
+        let given = access_token.into();
+        let access = header::bare(given.expose());
         #[cfg(feature = "oauth")]
         let expires_at = jwt_expiry(access);
         #[cfg(not(feature = "oauth"))]
@@ -46,14 +47,15 @@ impl Tokens {
     }
 
     /// A refresh token alone. The first call exchanges it for an access token.
-    pub fn from_refresh_token(refresh_token: &str) -> Self {
+    pub fn from_refresh_token(refresh_token: impl Into<Secret>) -> Self {
         Self::NONE.with_refresh_token(refresh_token)
     }
 
     /// Adds the refresh token. An empty one counts as none.
     #[must_use]
-    pub fn with_refresh_token(self, refresh_token: &str) -> Self {
-        let refresh = Some(refresh_token.trim_ascii()).filter(|token| !token.is_empty());
+    pub fn with_refresh_token(self, refresh_token: impl Into<Secret>) -> Self {
+        let given = refresh_token.into();
+        let refresh = Some(given.expose().trim_ascii()).filter(|token| !token.is_empty());
         Self { refresh: refresh.map(Secret::from), ..self }
     }
 

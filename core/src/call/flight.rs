@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::StatusCode;
 
 use super::history::Facts;
-use super::{AttemptId, Call, Discard, EventKind, Purpose, Record};
+use super::{AttemptId, Call, Discard, Drain, EventKind, Purpose, Record};
 use crate::failure::{Delivery, Failure, FailureKind};
 use crate::protect::{Permit, Report};
 use crate::retry::Observation;
@@ -188,11 +188,10 @@ impl Call {
     }
 
     pub(super) fn queue_discard(&mut self, number: u32, drain: bool) {
-        let (bytes, time) = self.options.drain();
-        let until = self.by_deadline(self.now + time);
+        let until = self.by_deadline(self.now + self.options.drain_time());
         let discard = Discard {
             id: self.attempt_id(number),
-            drain: drain.then_some((Cap::new(bytes), until)),
+            drain: drain.then_some(Drain { cap: Cap::new(self.options.drain_bytes()), until }),
         };
         match self.discard {
             None => self.discard = Some(discard),

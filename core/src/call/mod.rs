@@ -33,7 +33,9 @@ pub use self::options::{Options, OptionsBuilder};
 pub use self::outcome::Outcome;
 use self::outcome::{Ending, Obstacle};
 pub use self::plan::{Plan, RequestBody, ResponseBody};
-pub use self::step::{Attempt, AttemptId, Discard, Purpose, Read, Step, Stream, Wait, WaitReason};
+pub use self::step::{
+    Attempt, AttemptId, Discard, Drain, Purpose, Read, Step, Stream, Wait, WaitReason,
+};
 use crate::Invalid;
 use crate::auth::CallAuth;
 use crate::origin::Origin;

@@ -93,9 +93,14 @@ impl Options {
         self.0.hedge
     }
 
-    /// The most bytes of a discarded response that are drained, and the longest that takes.
-    pub fn drain(&self) -> (usize, Duration) {
-        (self.0.drain_bytes, self.0.drain_time)
+    /// The most bytes of a discarded response that are drained.
+    pub fn drain_bytes(&self) -> usize {
+        self.0.drain_bytes
+    }
+
+    /// The longest that draining a discarded response takes.
+    pub fn drain_time(&self) -> Duration {
+        self.0.drain_time
     }
 
     /// The operation's name in events, if it has one.

@@ -139,7 +139,7 @@ impl Attempt {
 #[derive(Debug, Clone, Copy)]
 pub struct Discard {
     pub(super) id: AttemptId,
-    pub(super) drain: Option<(Cap, Time)>,
+    pub(super) drain: Option<Drain>,
 }
 
 impl Discard {
@@ -152,8 +152,29 @@ impl Discard {
     ///
     /// Keep a body that ends within that. If the retry is then refused, as by the budget, the outcome
     /// [names this response](Outcome::response) as the last real one.
-    pub fn drain(&self) -> Option<(Cap, Time)> {
+    pub fn drain(&self) -> Option<Drain> {
         self.drain
+    }
+}
+
+/// The limits on reading a discarded response's body.
+#[derive(Debug, Clone, Copy)]
+pub struct Drain {
+    pub(super) cap: Cap,
+    pub(super) until: Time,
+}
+
+impl Drain {
+    /// The most that is worth reading.
+    #[inline]
+    pub fn cap(&self) -> Cap {
+        self.cap
+    }
+
+    /// When to stop reading.
+    #[inline]
+    pub fn until(&self) -> Time {
+        self.until
     }
 }
 

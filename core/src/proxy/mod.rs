@@ -1,11 +1,11 @@
 //! Which proxy, if any, a request goes through.
 
-mod bypass;
+mod hosts;
 mod server;
 
 use std::sync::Arc;
 
-pub use bypass::Bypass;
+pub use hosts::Hosts;
 pub use server::Proxy;
 
 use crate::Invalid;
@@ -25,7 +25,7 @@ use crate::origin::Origin;
 pub struct Proxies {
     http: Option<Arc<Route>>,
     https: Option<Arc<Route>>,
-    bypass: Bypass,
+    bypass: Hosts,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -60,7 +60,7 @@ impl Proxies {
 
     /// Sets the hosts that are reached directly, in place of any earlier list.
     #[must_use]
-    pub fn bypass(self, bypass: Bypass) -> Self {
+    pub fn bypass(self, bypass: Hosts) -> Self {
         Self { bypass, ..self }
     }
 
@@ -70,7 +70,7 @@ impl Proxies {
     ///   has none. Lower case wins over upper case, and an empty variable counts as unset.
     /// - `HTTP_PROXY` is ignored when `REQUEST_METHOD` is set, because in a CGI program it holds a
     ///   header of the incoming request.
-    /// - `no_proxy` is a [`Bypass`] list. Many programs share it, each with its own dialect, so an
+    /// - `no_proxy` is a [`Hosts`] list. Many programs share it, each with its own dialect, so an
     ///   entry that cannot be read is no error: it matches nothing.
     /// - Loopback addresses and `localhost` always go direct.
     ///
@@ -88,7 +88,7 @@ impl Proxies {
         let first = |names: &[&'static str]| {
             names.iter().find_map(|&name| Some((name, var(name).filter(|v| !v.trim().is_empty())?)))
         };
-        let bypass = first(&["no_proxy", "NO_PROXY"]).map(|(_, list)| Bypass::lenient(&list));
+        let bypass = first(&["no_proxy", "NO_PROXY"]).map(|(_, list)| Hosts::lenient(&list));
         let bypass = bypass.unwrap_or_default();
         if bypass.matches_everything() {
             return Self::none().bypass(bypass);

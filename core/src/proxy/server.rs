@@ -28,9 +28,9 @@ pub struct Proxy {
 impl Proxy {
     /// Reads `[http://][user[:password]@]host[:port]`. The user and password are percent-decoded,
     /// and the port is 80 unless given. The error does not quote the text.
-    pub fn new(url: &str) -> Result<Self, Invalid> {
+    pub fn new(url: impl AsRef<str>) -> Result<Self, Invalid> {
         let invalid = |reason: &str| Invalid::new("proxy", reason.to_owned());
-        let url = url.trim();
+        let url = url.as_ref().trim();
         let (scheme, rest) = url.split_once("://").unwrap_or(("http", url));
         match scheme.to_ascii_lowercase().as_str() {
             "http" => {}

@@ -20,9 +20,9 @@ use crate::invalid::require;
 use crate::origin::{Origin, parse_url, wire_uri};
 use targets::Targets;
 
-/// What to do about a response that may be a redirect.
+/// What to do about a response that may be a redirect. Treat a later variant as `Deliver`.
 #[derive(Debug)]
-#[expect(clippy::exhaustive_enums, reason = "a driver must handle each of these")]
+#[non_exhaustive]
 pub enum Judgement {
     /// It is not a redirect, or not one that this policy takes: hand it to the caller.
     Deliver,

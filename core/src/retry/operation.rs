@@ -55,6 +55,18 @@ impl<E> Marked<E> {
     pub fn retry_after(error: E, wait: Duration) -> Self {
         Self { error, mark: Mark::RetryAfter(wait) }
     }
+
+    /// The mark.
+    #[inline]
+    pub fn mark(&self) -> Mark {
+        self.mark
+    }
+
+    /// The error without its mark.
+    #[inline]
+    pub fn into_inner(self) -> E {
+        self.error
+    }
 }
 
 impl<E> From<E> for Marked<E> {
@@ -69,8 +81,8 @@ pub trait OperationError: sealed::Sealed {
     /// The error without its mark.
     type Inner;
 
-    /// Parts the error from its mark.
-    fn unmark(self) -> (Self::Inner, Mark);
+    /// The error with its mark.
+    fn into_marked(self) -> Marked<Self::Inner>;
 }
 
 mod sealed {
@@ -83,8 +95,8 @@ impl<E: fmt::Display> OperationError for E {
     type Inner = E;
 
     #[inline]
-    fn unmark(self) -> (E, Mark) {
-        (self, Mark::Transient)
+    fn into_marked(self) -> Marked<E> {
+        Marked::transient(self)
     }
 }
 
@@ -92,8 +104,8 @@ impl<E> OperationError for Marked<E> {
     type Inner = E;
 
     #[inline]
-    fn unmark(self) -> (E, Mark) {
-        (self.error, self.mark)
+    fn into_marked(self) -> Self {
+        self
     }
 }
 

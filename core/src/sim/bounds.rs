@@ -220,7 +220,7 @@ impl<'a> Case<'a> {
             return Err(Unbounded("the backoff has no ceiling"));
         }
         // A discarded response is drained during the wait that follows it.
-        let drain = self.options.drain().1;
+        let drain = self.options.drain_time();
         let gap = self.policy.longest_hinted_wait().max(drain);
         let longest = |retry| gap.max(*self.policy.backoff().range(retry).end());
         let exact = if self.resumes { 0 } else { retries.min(EXACT_RETRIES.into()) as u32 };

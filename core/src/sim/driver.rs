@@ -239,8 +239,8 @@ impl Driver {
 
     fn discard(&mut self, discard: Discard) {
         let Some(mut wire) = self.close(discard.id()) else { return };
-        if let Some((cap, until)) = discard.drain() {
-            let (at, whole) = wire.drain(self.now, cap.bytes(), until);
+        if let Some(drain) = discard.drain() {
+            let (at, whole) = wire.drain(self.now, drain.cap().bytes(), drain.until());
             self.buffered = whole.then(|| (wire.id, wire.body().to_vec()));
             self.busy = Some((at, Busy::Draining)).filter(|_| at > self.now);
         }

@@ -40,8 +40,8 @@ pub(super) fn options_for(options: &Options, request: &Request) -> Result<Option
     if !request.signed_in {
         return Ok(options.clone());
     }
-    let credentials = Credentials::builder(&request.uri.to_string()).provider();
-    options.to_builder().credentials(credentials.tokens(Tokens::new(&token(0))).build()?).build()
+    let credentials = Credentials::builder(request.uri.to_string()).provider();
+    options.to_builder().credentials(credentials.tokens(Tokens::new(token(0))).build()?).build()
 }
 
 pub(super) struct Fetch {

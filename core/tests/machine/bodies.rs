@@ -35,7 +35,8 @@ fn a_response_is_discarded_before_the_wait_and_the_last_is_kept() {
     let mut run = Run::new(get(), with(exact().attempts(2)));
     let first = run.exchange(status(503));
     run.sleep();
-    let (cap, until) = run.discards[0].drain().unwrap();
+    let drain = run.discards[0].drain().unwrap();
+    let (cap, until) = (drain.cap(), drain.until());
     assert_eq!((cap.bytes(), until), (65_536, at(ms(250))));
     let last = run.exchange(status(503));
     assert_eq!((run.done().response(), run.discarded()), (Some(last), vec![first]));
@@ -45,7 +46,7 @@ fn a_response_is_discarded_before_the_wait_and_the_last_is_kept() {
 fn draining_ends_by_the_deadline() {
     let mut run = Run::new(get(), with(exact().deadline(ms(150))));
     run.play(&[status(503)]);
-    assert_eq!(run.discards[0].drain().unwrap().1, at(ms(150)));
+    assert_eq!(run.discards[0].drain().unwrap().until(), at(ms(150)));
 }
 
 #[test]

@@ -74,10 +74,14 @@ fn only_a_limit_that_the_caller_set_interrupts_an_operation() {
 
 #[test]
 fn an_error_is_transient_unless_marked() {
-    assert_eq!("e".unmark(), ("e", Mark::Transient));
-    assert_eq!(Marked::from("e").unmark(), ("e", Mark::Transient));
-    assert_eq!(Marked::permanent("e").unmark(), ("e", Mark::Permanent));
-    assert_eq!(Marked::retry_after("e", secs(1)).unmark(), ("e", Mark::RetryAfter(secs(1))));
+    let parts = |marked: Marked<&'static str>| (marked.mark(), marked.into_inner());
+    assert_eq!(parts("e".into_marked()), (Mark::Transient, "e"));
+    assert_eq!(parts(Marked::from("e").into_marked()), (Mark::Transient, "e"));
+    assert_eq!(parts(Marked::permanent("e").into_marked()), (Mark::Permanent, "e"));
+    assert_eq!(
+        parts(Marked::retry_after("e", secs(1)).into_marked()),
+        (Mark::RetryAfter(secs(1)), "e")
+    );
 }
 
 #[test]

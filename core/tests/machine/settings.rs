@@ -12,6 +12,10 @@ use crate::driver::*;
 
 const ZERO: Duration = Duration::ZERO;
 
+fn drain(options: &Options) -> (usize, std::time::Duration) {
+    (options.drain_bytes(), options.drain_time())
+}
+
 #[test]
 fn a_bad_policy_setting_is_named() {
     let backoff = |backoff| exact().backoff(backoff);
@@ -109,10 +113,10 @@ fn a_derived_policy_keeps_the_rest_and_leaves_its_source_alone() {
 
 #[test]
 fn derived_options_keep_the_rest() {
-    assert_eq!(Options::default().drain(), (65_536, ms(250)));
+    assert_eq!(drain(&Options::default()), (65_536, ms(250)));
     let source = Options::from(Policy::builder().attempts(8).build().unwrap());
     let derived = source.to_builder().drain(10, ms(1)).build().unwrap();
-    assert_eq!((derived.policy().attempts(), derived.drain()), (8, (10, ms(1))));
+    assert_eq!((derived.policy().attempts(), drain(&derived)), (8, (10, ms(1))));
 }
 
 #[test]
@@ -137,6 +141,6 @@ fn a_call_runs_under_the_options_that_it_was_given() {
     let policy = exact().attempts(7).build().unwrap();
     let run = Run::new(get(), source.with_policy(policy).to_builder());
     let options = run.call.options();
-    assert_eq!((options.policy().attempts(), options.drain()), (7, (10, ms(1))));
+    assert_eq!((options.policy().attempts(), drain(options)), (7, (10, ms(1))));
     assert_eq!(source.policy().attempts(), 3);
 }

@@ -22,7 +22,7 @@ use super::wire::NoLookup;
 /// A transport that keeps the TLS, proxy, pool, timeouts and middleware of a ureq configuration.
 ///
 /// ```
-/// use redial_blocking::{Client, UreqTransport};
+/// use redial_blocking::{Client, ureq_3::UreqTransport};
 ///
 /// let config = ureq::Agent::config_builder().https_only(true).user_agent("shop/2").build();
 /// let client = Client::builder().transport(UreqTransport::new(config)).build()?;
@@ -42,7 +42,7 @@ pub struct UreqTransport(Transport);
 impl UreqTransport {
     /// A transport with this configuration, and the system's resolver.
     pub fn new(config: Config) -> Self {
-        Self::with_resolver(config, SystemResolver)
+        Self::with_resolver(config, SystemResolver::new())
     }
 
     /// A transport with this configuration, which looks names up with `resolver`.

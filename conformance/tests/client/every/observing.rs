@@ -140,7 +140,10 @@ fn a_call_that_is_dropped_is_counted_once_as_cancelled() {
 #[test]
 fn a_raw_path_is_never_a_label() {
     let server = healthy();
-    let normalize = |path: &str| path.starts_with("/users/").then(|| "/users/*".into());
+    let normalize = |request: &PathContext<'_>| {
+        assert_eq!((request.method().as_str(), request.host()), ("GET", "127.0.0.1"));
+        request.path().starts_with("/users/").then(|| "/users/*".into())
+    };
     for (builder, label) in [(builder(), "-"), (builder().path_normalizer(normalize), "/users/*")] {
         let client = builder.observer(Metrics::new()).build().unwrap();
         let metrics = record(|| drop(client.get_bytes(server.url("/users/alice")).wait())).metrics;

@@ -154,7 +154,7 @@ fn a_policy_for_one_request_leaves_the_clients_alone() {
 #[test]
 fn a_generated_key_is_the_same_for_all_attempts_and_for_no_other_call() {
     let server = serve([Reply::reset(), Reply::status(409), Reply::ok("paid")]);
-    let keyed = || builder().idempotency_keys(true).seed(1).build().unwrap();
+    let keyed = || builder().generate_idempotency_keys(true).seed(1).build().unwrap();
     assert_eq!(keyed().post(server.url("/")).send().wait().unwrap().body(), "paid");
     keyed().post(server.url("/")).send().wait().unwrap();
     client().post(server.url("/")).generate_idempotency_key().send().wait().unwrap();

@@ -1,6 +1,7 @@
 //! Buffered responses: decoding, caps, the status check, classifiers and conditional GET.
 
 use super::*;
+use redial_kit::{MAX_HEAD_BYTES, MAX_HEADERS};
 
 fn fetch(reply: Reply) -> Result<Response, Error> {
     let server = serve([reply]);

@@ -7,7 +7,7 @@ use crate::programs::tinyproxy::Tinyproxy;
 
 fn through(proxy: &Tinyproxy, userinfo: &str, ca: &Ca) -> Client {
     builder(3)
-        .proxies(Proxies::all(Proxy::new(&proxy.url(userinfo)).unwrap()))
+        .proxies(Proxies::all(Proxy::new(proxy.url(userinfo)).unwrap()))
         .tls(trusting(ca))
         .build()
         .unwrap()

@@ -23,7 +23,7 @@ pub fn step(job: &mut TokenJob, answer: Answer, time: Time) -> bool {
     let (now, yes) = (time.into(), answer == Answer::Yes);
     let result: Result<(), BoxError> =
         if answer == Answer::Error { Err("down".into()) } else { Ok(()) };
-    let tokens = Tokens::new(&format!("{SECRET}-{}", time.since(Time::ZERO).as_millis()))
+    let tokens = Tokens::new(format!("{SECRET}-{}", time.since(Time::ZERO).as_millis()))
         .with_expires_in(Duration::from_secs(if yes { 3600 } else { 2 }));
     let step = job.poll(now);
     assert!(!format!("{step:?}").contains(SECRET), "{step:?}");

@@ -168,7 +168,7 @@ fn the_callback_comes_first_and_knows_who_asks() {
     let credentials = build(registry().callback(|cx| {
         let (origin, challenge) = (cx.origin(), cx.challenge());
         let (realm, nonce) = (challenge.realm()?, challenge.param("nonce")?);
-        Answer::header(&format!("{} {origin} {realm} {nonce}", challenge.scheme())).ok()
+        Answer::header(format!("{} {origin} {realm} {nonce}", challenge.scheme())).ok()
     }));
     let (world, mut caller) = (World::new(), Caller::new(&credentials));
     caller.sends(&world);

@@ -1,4 +1,4 @@
-//! The hosts that go around a proxy.
+//! A list of hosts, such as those that go around a proxy.
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::str::FromStr;
@@ -26,33 +26,33 @@ use crate::{Invalid, redact};
 /// Nothing is resolved, so a name never matches an address or a range.
 ///
 /// ```
-/// # use redial_core::proxy::Bypass;
-/// let bypass: Bypass = "example.com, 10.0.0.0/8".parse()?;
+/// # use redial_core::proxy::Hosts;
+/// let bypass: Hosts = "example.com, 10.0.0.0/8".parse()?;
 /// assert!(bypass.matches(&"https://api.example.com".parse()?));
 /// assert!(bypass.matches(&"http://10.2.3.4:8080".parse()?));
 /// assert!(!bypass.matches(&"https://notexample.com".parse()?));
 /// # Ok::<(), redial_core::Invalid>(())
 /// ```
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Bypass(Arc<[Rule]>);
+pub struct Hosts(Arc<[Rule]>);
 
 #[derive(Debug, PartialEq, Eq)]
 struct Rule {
     https: Option<bool>,
-    hosts: Hosts,
+    hosts: Pattern,
     port: Option<u16>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-enum Hosts {
+enum Pattern {
     All,
     Dotless,
     Under { name: String, itself: bool },
     Range(IpNet),
 }
 
-impl Bypass {
-    /// Whether a request to `origin` goes direct.
+impl Hosts {
+    /// Whether `origin` is on the list.
     pub fn matches(&self, origin: &Origin) -> bool {
         self.0.iter().any(|rule| {
             rule.https.is_none_or(|https| https == origin.is_https())
@@ -67,11 +67,11 @@ impl Bypass {
     }
 
     pub(super) fn matches_everything(&self) -> bool {
-        self.0.contains(&Rule { https: None, hosts: Hosts::All, port: None })
+        self.0.contains(&Rule { https: None, hosts: Pattern::All, port: None })
     }
 }
 
-impl FromStr for Bypass {
+impl FromStr for Hosts {
     type Err = Invalid;
 
     fn from_str(list: &str) -> Result<Self, Invalid> {
@@ -100,15 +100,15 @@ impl Rule {
         };
         let rest = rest.trim_end_matches('/');
         // Try it whole first: the last group of a bare IPv6 address looks like a port.
-        if let Some(hosts) = Hosts::parse(rest) {
+        if let Some(hosts) = Pattern::parse(rest) {
             return Some(Self { https, hosts, port: None });
         }
         let (hosts, port) = rest.rsplit_once(':')?;
-        Some(Self { https, hosts: Hosts::parse(hosts)?, port: Some(port.parse().ok()?) })
+        Some(Self { https, hosts: Pattern::parse(hosts)?, port: Some(port.parse().ok()?) })
     }
 }
 
-impl Hosts {
+impl Pattern {
     fn parse(text: &str) -> Option<Self> {
         match text {
             "*" => return Some(Self::All),
