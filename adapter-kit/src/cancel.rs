@@ -2,8 +2,12 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use event_listener::{Event, EventListener};
+use redial_core::failure::{Failure, FailureKind};
+
+use crate::{net::before, park};
 
 /// Cancels every call that was given a clone of it.
 ///
@@ -27,6 +31,24 @@ impl Cancel {
     /// Whether [`cancel`](Self::cancel) has been called.
     pub fn is_cancelled(&self) -> bool {
         self.0.0.load(Ordering::SeqCst)
+    }
+
+    /// Blocks for `duration`, between calls or in a loop of your own. It fails as soon as the handle
+    /// is cancelled.
+    pub fn sleep(&self, duration: Duration) -> Result<(), Failure> {
+        let woken = match Instant::now().checked_add(duration) {
+            Some(end) => park::block_on(before(park::sleep_until(end), self.cancelled())),
+            None => park::block_on(before(std::future::pending::<()>(), self.cancelled())),
+        };
+        woken.map_or(Ok(()), |()| Err(Failure::not_sent(FailureKind::Cancelled)))
+    }
+
+    /// Ends once the handle is cancelled. Race it against your runtime's timer for an async sleep.
+    pub async fn cancelled(&self) {
+        let listener = self.listen();
+        if !self.is_cancelled() {
+            listener.await;
+        }
     }
 
     /// A future that ends on cancellation. Check the flag after making it.

@@ -26,6 +26,8 @@ const KEPT_BODY: usize = 64 * 1024;
 /// ```text
 /// POST https://api.example.com/pay?key=REDACTED: connection reset; stopped after 1 attempt: the request may have taken effect
 /// ```
+///
+/// `{:#}` adds the causes under it, such as the system's error or a token endpoint's refusal.
 #[derive(Clone)]
 pub struct Error(Arc<Inner>);
 
@@ -130,6 +132,10 @@ impl Error {
         }))
     }
 
+    fn causes(&self) -> impl Iterator<Item = &(dyn StdError + 'static)> {
+        std::iter::successors(self.source(), |&cause| cause.source())
+    }
+
     /// The broad cause.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
@@ -151,6 +157,8 @@ impl Error {
     }
 
     /// Whether the server may have acted on any request of the call.
+    ///
+    /// Most error statuses count, since only you know that your server's 400 or 402 changed nothing.
     pub fn may_have_taken_effect(&self) -> bool {
         self.outcome().is_some_and(Outcome::may_have_taken_effect)
     }
@@ -198,7 +206,11 @@ impl From<Error> for io::Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.message)
+        f.write_str(&self.0.message)?;
+        if f.alternate() {
+            self.causes().try_for_each(|cause| write!(f, ": {cause}"))?;
+        }
+        Ok(())
     }
 }
 
@@ -207,10 +219,8 @@ impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut debug = f.debug_struct("Error");
         debug.field("kind", &self.0.kind).field("message", &self.0.message);
-        if let Some(source) = self.source() {
-            let causes: Vec<_> = std::iter::successors(Some(source), |&cause| cause.source())
-                .map(ToString::to_string)
-                .collect();
+        let causes: Vec<_> = self.causes().map(ToString::to_string).collect();
+        if !causes.is_empty() {
             debug.field("causes", &causes);
         }
         debug.finish_non_exhaustive()

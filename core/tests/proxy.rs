@@ -24,6 +24,27 @@ fn via(proxies: &Proxies, url: &str) -> String {
 }
 
 #[test]
+fn a_host_takes_the_first_proxy_that_lists_it_unless_it_is_bypassed() {
+    let proxy = |name| Proxy::new(name).unwrap();
+    let listed = Proxies::none()
+        .for_hosts("eu.a.test".parse().unwrap(), proxy("first"))
+        .for_hosts("a.test, 10.0.0.0/8".parse().unwrap(), proxy("second"));
+    assert!(!listed.is_empty());
+    assert_eq!(via(&listed, "https://b.test"), "direct");
+
+    let proxies = listed.https(proxy("general")).bypass("wiki.a.test".parse().unwrap());
+    for (url, expected) in [
+        ("https://eu.a.test", "first"),
+        ("http://us.a.test", "second"),
+        ("https://10.1.2.3", "second"),
+        ("https://wiki.a.test", "direct"),
+        ("https://b.test", "general"),
+    ] {
+        assert_eq!(via(&proxies, url), expected, "{url}");
+    }
+}
+
+#[test]
 fn a_proxy_is_read_as_people_write_it() {
     for (text, expected, authorization) in [
         ("p.test:3128", "http://p.test:3128", None),

@@ -83,6 +83,11 @@ impl<M: Mode> RequestBuilder<M> {
         self.query_pairs([(name, value)])
     }
 
+    /// Sets a pair in the query, in place of any of that name, the URL's and the base URL's included.
+    pub fn set_query(self, name: impl AsRef<str>, value: impl fmt::Display) -> Self {
+        self.edit(|draft| draft.target.set_query(name.as_ref(), value.to_string()))
+    }
+
     /// Adds several pairs to the query, in order.
     pub fn query_pairs(
         self,

@@ -7,7 +7,7 @@ use http::uri::InvalidUri;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use redial_core::origin::{MAX_URL_BYTES, parse_url, wire_uri};
 use redial_core::{Invalid, redact};
-use url::Url;
+use url::{Url, form_urlencoded};
 
 use super::plain::is_plain;
 
@@ -18,6 +18,8 @@ pub(super) struct Target {
     address: Address,
     pub(super) params: Vec<(String, String)>,
     pub(super) query: Vec<(String, String)>,
+    /// The names whose pairs leave the URL's own query. Each also has a pair in `query`.
+    replaced: Vec<String>,
 }
 
 enum Address {
@@ -39,11 +41,23 @@ impl Target {
             address: Address::Template(text.trim().into()),
             params: Vec::new(),
             query: Vec::new(),
+            replaced: Vec::new(),
         }
     }
 
     pub(super) fn uri(uri: Uri) -> Self {
-        Self { address: Address::Uri(uri), params: Vec::new(), query: Vec::new() }
+        Self {
+            address: Address::Uri(uri),
+            params: Vec::new(),
+            query: Vec::new(),
+            replaced: Vec::new(),
+        }
+    }
+
+    pub(super) fn set_query(&mut self, name: &str, value: String) {
+        self.query.retain(|(other, _)| other != name);
+        self.query.push((name.into(), value));
+        self.replaced.push(name.into());
     }
 
     /// Takes the address out, so it can be called once.
@@ -71,8 +85,15 @@ impl Target {
         let mut url = match base {
             _ if has_scheme(&text) => parse_url(&text, None)?,
             Some(base) => under(base, &text)?,
-            None => return Err(Invalid::new("URL", "it must start with http:// or https://")),
+            None => {
+                let why =
+                    "it must start with http:// or https://, since the client has no base_url";
+                return Err(Invalid::new("URL", why));
+            }
         };
+        if !self.replaced.is_empty() {
+            remove_pairs(&mut url, &self.replaced);
+        }
         if !self.query.is_empty() {
             url.query_pairs_mut().extend_pairs(&self.query);
         }
@@ -90,6 +111,16 @@ pub(super) fn parse_base(text: &str) -> Result<Url, Invalid> {
     fill(text.trim().into(), &[])
         .map_err(|_| Invalid::new("base_url", "only a request's own path can have parameters"))?;
     Ok(url)
+}
+
+/// The pairs that stay keep their spelling, since a server's cursor may not survive another.
+fn remove_pairs(url: &mut Url, names: &[String]) {
+    let is_named = |pair: &str| {
+        form_urlencoded::parse(pair.as_bytes()).any(|(name, _)| names.iter().any(|n| *n == name))
+    };
+    let pairs = url.query().unwrap_or_default().split('&');
+    let kept = pairs.filter(|pair| !is_named(pair)).collect::<Vec<_>>().join("&");
+    url.set_query(Some(&kept));
 }
 
 fn is_ready(uri: &Uri) -> bool {

@@ -29,6 +29,7 @@ pub struct Tls {
     pinned: Vec<Vec<u8>>,
     added: Vec<Vec<u8>>,
     identity: Option<Result<Arc<CertifiedKey>, Invalid>>,
+    http1_only: bool,
 }
 
 impl Tls {
@@ -59,6 +60,13 @@ impl Tls {
     pub fn identity(self, cert_pem: impl AsRef<[u8]>, key_pem: impl AsRef<[u8]>) -> Self {
         Self { identity: Some(identity(cert_pem.as_ref(), key_pem.as_ref())), ..self }
     }
+
+    /// Does not offer HTTP/2 in the handshake, so that an async client speaks only HTTP/1.1, as the
+    /// blocking one always does.
+    #[must_use]
+    pub fn http1_only(self) -> Self {
+        Self { http1_only: true, ..self }
+    }
 }
 
 impl fmt::Debug for Tls {
@@ -67,6 +75,7 @@ impl fmt::Debug for Tls {
             .field("pinned", &self.pinned.len())
             .field("added", &self.added.len())
             .field("identity", &self.identity.is_some())
+            .field("http1_only", &self.http1_only)
             .finish()
     }
 }
@@ -76,6 +85,7 @@ pub(crate) struct Setup {
     roots: RootCertStore,
     with_platform: bool,
     identity: Option<Arc<CertifiedKey>>,
+    http1_only: bool,
     config: OnceLock<Arc<ClientConfig>>,
 }
 
@@ -96,7 +106,13 @@ impl Setup {
             }
         }
         let identity = tls.identity.transpose()?;
-        Ok(Self { roots, with_platform, identity, config: OnceLock::new() })
+        Ok(Self {
+            roots,
+            with_platform,
+            identity,
+            http1_only: tls.http1_only,
+            config: OnceLock::new(),
+        })
     }
 
     /// The configuration, if it can be had without blocking.
@@ -127,7 +143,8 @@ impl Setup {
             Some(key) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key))),
             None => builder.with_no_client_auth(),
         };
-        config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().to_vec()).collect();
+        let offered = protocols.iter().filter(|name| !(self.http1_only && **name == "h2"));
+        config.alpn_protocols = offered.map(|name| name.as_bytes().to_vec()).collect();
         Ok(self.config.get_or_init(|| config.into()).clone())
     }
 }

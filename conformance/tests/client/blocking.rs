@@ -56,6 +56,26 @@ fn around(
 }
 
 #[test]
+fn a_cancellable_sleep_lasts_its_time_or_until_it_is_cancelled() {
+    let (cancel, start, nap) =
+        (Cancel::new(), std::time::Instant::now(), Duration::from_millis(20));
+    cancel.sleep(nap).unwrap();
+    assert!(start.elapsed() >= nap);
+    thread::scope(|scope| {
+        let sleepers = [LONG, Duration::MAX].map(|span| {
+            let cancel = &cancel;
+            scope.spawn(move || cancel.sleep(span))
+        });
+        thread::sleep(nap);
+        cancel.cancel();
+        for sleeper in sleepers {
+            assert_eq!(sleeper.join().unwrap().unwrap_err().kind(), FailureKind::Cancelled);
+        }
+    });
+    assert!(cancel.sleep(Duration::ZERO).is_err() && start.elapsed() < LONG);
+}
+
+#[test]
 fn a_hook_can_make_a_call_of_its_own() {
     let (signer, server) = (serve([Reply::status(503), Reply::ok("signed")]), flaky());
     let waits = Policy::builder().base_delay(Duration::from_millis(5)).build().unwrap();

@@ -88,7 +88,7 @@ pub(crate) fn answer(status: u16, body: &'static str) -> Arrival {
 /// All that an error and its causes print.
 pub(crate) fn printed(error: &(dyn std::error::Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |cause| cause.source());
-    chain.map(|cause| format!("{cause} | {cause:?} | ")).collect()
+    chain.map(|cause| format!("{cause:#} | {cause:?} | ")).collect()
 }
 
 #[track_caller]

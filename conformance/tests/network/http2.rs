@@ -27,6 +27,15 @@ fn async_clients_choose_http2_and_the_blocking_one_http1() {
 }
 
 #[test]
+fn a_client_that_is_told_to_stays_on_http1() {
+    each(ASYNC, |on| {
+        let (server, setup) = serving([Reply::ok("done")]);
+        let client = on.client(Setup { tls: setup.tls.clone().http1_only(), ..setup });
+        assert_eq!(client.get(server.url("/")).unwrap().version(), Version::HTTP_11);
+    });
+}
+
+#[test]
 fn calls_at_once_share_one_connection() {
     each(ASYNC, |on| {
         let (server, setup) = serving([Reply::ok("done").delay(Duration::from_millis(50))]);

@@ -25,6 +25,7 @@ use crate::origin::Origin;
 pub struct Proxies {
     http: Option<Arc<Route>>,
     https: Option<Arc<Route>>,
+    by_host: Vec<(Hosts, Proxy)>,
     bypass: Hosts,
 }
 
@@ -56,6 +57,14 @@ impl Proxies {
     #[must_use]
     pub fn https(self, proxy: Proxy) -> Self {
         Self { https: Some(Arc::new(Route { proxy: Ok(proxy), skips_loopback: false })), ..self }
+    }
+
+    /// Sends these hosts through a proxy of their own, whatever the scheme. The first list that has
+    /// a host decides, unless the host is [bypassed](Self::bypass).
+    #[must_use]
+    pub fn for_hosts(mut self, hosts: Hosts, proxy: Proxy) -> Self {
+        self.by_host.push((hosts, proxy));
+        self
     }
 
     /// Sets the hosts that are reached directly, in place of any earlier list.
@@ -104,13 +113,13 @@ impl Proxies {
             Some(_) if cfg!(windows) => route(&[]),
             Some(_) => route(&["http_proxy"]),
         };
-        Self { http, https: route(&["https_proxy", "HTTPS_PROXY"]), bypass }
+        Self { http, https: route(&["https_proxy", "HTTPS_PROXY"]), by_host: Vec::new(), bypass }
     }
 
-    /// Whether no proxy is set for either scheme.
+    /// Whether no proxy is set at all.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.http.is_none() && self.https.is_none()
+        self.http.is_none() && self.https.is_none() && self.by_host.is_empty()
     }
 
     /// The proxy for a request to `origin`, or none to go direct. Ask again at each redirect.
@@ -118,6 +127,9 @@ impl Proxies {
     /// If the environment gave a proxy that cannot be used, the error names its variable. Do not go
     /// direct instead, which could expose the traffic.
     pub fn route(&self, origin: &Origin) -> Result<Option<&Proxy>, Invalid> {
+        if let Some((_, proxy)) = self.by_host.iter().find(|(hosts, _)| hosts.matches(origin)) {
+            return Ok((!self.bypass.matches(origin)).then_some(proxy));
+        }
         let route = if origin.is_https() { &self.https } else { &self.http };
         let route = route.as_deref().filter(|route| {
             !((route.skips_loopback && origin.is_loopback()) || self.bypass.matches(origin))

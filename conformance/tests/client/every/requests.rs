@@ -33,6 +33,25 @@ fn query_pairs_are_encoded_and_follow_the_urls_own() {
 }
 
 #[test]
+fn setting_a_query_pair_replaces_all_of_that_name_and_respells_no_other() {
+    let server = healthy();
+    let client = builder().base_url(server.url("/?page=0")).build().unwrap();
+    for (path, target) in
+        [("/s", "/s?page=4"), ("/s?p%61ge=1&at=a%20b:c&page&x", "/s?at=a%20b:c&x&page=4")]
+    {
+        client
+            .get(path)
+            .query("page", 2)
+            .set_query("page", 3)
+            .set_query("page", 4)
+            .send()
+            .wait()
+            .unwrap();
+        assert_eq!(last(&server).target(), target);
+    }
+}
+
+#[test]
 fn a_path_parameter_stays_one_segment() {
     let (server, client) = (healthy(), client());
     for (value, segment) in [
@@ -112,7 +131,7 @@ fn a_requests_headers_replace_the_clients() {
 #[test]
 fn a_requests_credentials_replace_the_clients() {
     let server = healthy();
-    let auth = Auth::bearer(&server.url("/"), "client").unwrap();
+    let auth = Auth::bearer(server.url("/"), "client").unwrap();
     for builder in [builder().auth(auth), builder().header("authorization", "Bearer client")] {
         let client = builder.build().unwrap();
         let get = || client.get(server.url("/"));

@@ -75,6 +75,7 @@ fn the_cap_passes_its_own_size_and_not_a_byte_more() {
         assert!(fetch(reply(noise(100_000, 1))).unwrap().body() == &noise(100_000, 1));
         let error = fetch(reply(noise(100_001, 1))).unwrap_err();
         assert_says(&error, ErrorKind::Failed, "the cap is 100000 bytes");
+        assert_eq!(format!("{error:#}"), format!("{error}: the cap is 100000 bytes"));
         assert_eq!(error.outcome().unwrap().attempts(), 1);
     }
 }
