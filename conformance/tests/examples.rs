@@ -56,6 +56,14 @@ async fn the_payments_service_keeps_one_key_across_a_lost_reply_and_a_new_token(
 }
 
 #[tokio::test]
+async fn the_payments_service_does_not_reconcile_a_declined_card() {
+    let server =
+        Server::script([Reply::ok(r#"{"access_token": "t"}"#), Reply::status(402)]).unwrap();
+    let client = payments::connect(&server.url(""), "secret").unwrap();
+    assert_eq!(payments::charge(&client, "order-1", 1999).await, "declined");
+}
+
+#[tokio::test]
 async fn the_payments_service_stops_calling_a_server_that_is_down() {
     let server =
         Server::script([Reply::ok(r#"{"access_token": "t"}"#), Reply::status(503)]).unwrap();
