@@ -59,7 +59,7 @@ mod tests {
             &["/", "/", "a", ".", "..", "%2e", "%", "?", "=&,:+~@;", "#", "'", " ", "\\", "{", "Z"],
         ];
         let (mut rng, mut plain) = (fastrand::Rng::with_seed(1), 0);
-        for _ in 0..200_000 {
+        for _ in 0..300_000 {
             let mut url = String::new();
             for (choices, most) in parts.iter().zip([1, 4, 1, 5]) {
                 url.extend((0..rng.usize(1..=most)).map(|_| choices[rng.usize(..choices.len())]));
