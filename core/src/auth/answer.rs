@@ -162,7 +162,7 @@ pub(super) enum Choice {
 
 /// The settings, with what has been learnt from servers.
 pub(super) struct Answerer {
-    settings: Challenges,
+    pub(super) settings: Challenges,
     routes: Mutex<Lru<Choice>>,
     #[cfg(feature = "oauth")]
     scopes: Mutex<Lru<Arc<Slot>>>,

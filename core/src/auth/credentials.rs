@@ -113,6 +113,19 @@ impl Credentials {
         u32::from(fetches) * JOBS_PER_CALL * REQUESTS_PER_JOB
     }
 
+    /// The same settings and tokens, but no state shared with these.
+    #[cfg(feature = "sim")]
+    pub(crate) fn detached(&self) -> Result<Self, Invalid> {
+        match &self.0 {
+            Kind::Fixed(_) => Ok(self.clone()),
+            Kind::Tokens(slot) => {
+                let (url, tokens) = (slot.token_url.clone(), slot.tokens().unwrap_or(Tokens::NONE));
+                Ok(Self(Kind::Tokens(Slot::new(&slot.id, slot.settings.clone(), url, tokens))))
+            }
+            Kind::Challenges(answerer) => Self::challenges(answerer.settings.clone()),
+        }
+    }
+
     pub(crate) fn origins(&self) -> &[Origin] {
         match &self.0 {
             Kind::Fixed(fixed) => &fixed.origins,

@@ -194,6 +194,18 @@ impl Policy {
         self.0.classifier.is_some()
     }
 
+    /// The methods that are safe to repeat, or `None` if all are.
+    pub fn idempotent_methods(&self) -> Option<&[Method]> {
+        use Method as M;
+        static STANDARD: [M; 7] =
+            [M::GET, M::HEAD, M::OPTIONS, M::TRACE, M::PUT, M::DELETE, M::QUERY];
+        match &self.0.methods {
+            Methods::Standard => Some(&STANDARD),
+            Methods::All => None,
+            Methods::Listed(methods) => Some(methods),
+        }
+    }
+
     /// Whether a request is safe to repeat by its method or its `Idempotency-Key`.
     #[inline(always)]
     pub fn is_idempotent(&self, request: &Parts) -> bool {

@@ -59,10 +59,8 @@ use crate::time::{Now, Time};
 /// What the simulated wall clock reads at time zero, since the Unix epoch: 1 January 2030, 00:00 UTC.
 pub const WALL_CLOCK: Duration = Duration::from_secs(1_893_456_000);
 
-/// The settings under test. Each run gets a new engine, so runs do not affect each other.
-///
-/// The exception is credentials in the options that refresh: they keep the simulated tokens that they
-/// are given. Build them anew for each run, or use [`Request::signed_in`].
+/// The settings under test. Each run gets a new engine and its own copy of any credentials, so runs
+/// affect neither each other nor a real client.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Simulator {

@@ -100,9 +100,6 @@ impl Request {
     }
 
     /// Gives it a token that a 401 renews, in place of any credentials in the options.
-    ///
-    /// These start afresh in every run. Credentials in the options keep their tokens from one run to
-    /// the next, as they do between real calls.
     pub fn signed_in(self) -> Self {
         Self { signed_in: true, ..self }
     }

@@ -35,13 +35,17 @@ fn token(number: usize) -> String {
     format!("simulated-token-{number}")
 }
 
-/// `options` as they apply to `request`.
+/// `options` as they apply to `request`, with credentials that no other run or real client shares.
 pub(super) fn options_for(options: &Options, request: &Request) -> Result<Options, Invalid> {
-    if !request.signed_in {
-        return Ok(options.clone());
-    }
-    let credentials = Credentials::builder(request.uri.to_string()).provider();
-    options.to_builder().credentials(credentials.tokens(Tokens::new(token(0))).build()?).build()
+    let credentials = match options.credentials() {
+        _ if request.signed_in => {
+            let credentials = Credentials::builder(request.uri.to_string()).provider();
+            credentials.tokens(Tokens::new(token(0))).build()?
+        }
+        Some(credentials) => credentials.detached()?,
+        None => return Ok(options.clone()),
+    };
+    options.to_builder().credentials(credentials).build()
 }
 
 pub(super) struct Fetch {

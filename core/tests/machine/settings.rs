@@ -144,3 +144,17 @@ fn a_call_runs_under_the_options_that_it_was_given() {
     assert_eq!((options.policy().attempts(), drain(options)), (7, (10, ms(1))));
     assert_eq!(source.policy().attempts(), 3);
 }
+
+#[test]
+fn the_methods_that_a_policy_lists_are_the_ones_that_it_repeats() {
+    let names = "GET HEAD POST PUT DELETE CONNECT OPTIONS TRACE PATCH QUERY PROPFIND";
+    let listed = Policy::builder().idempotent_methods([http::Method::PATCH]);
+    for policy in [Policy::builder(), listed, Policy::builder().all_methods_idempotent()] {
+        let policy = policy.build().unwrap();
+        for name in names.split(' ') {
+            let (head, ()) = http::Request::builder().method(name).body(()).unwrap().into_parts();
+            let lists = policy.idempotent_methods().is_none_or(|all| all.contains(&head.method));
+            assert_eq!(lists, policy.is_idempotent(&head), "{name}");
+        }
+    }
+}

@@ -1,6 +1,7 @@
 //! Single scripted calls: the simulator does to the machine what a real driver would.
 
 use http::Method;
+use redial_core::auth::Credentials;
 use redial_core::call::{Options, Purpose, RequestBody, ResponseBody};
 use redial_core::failure::FailureKind;
 use redial_core::protect::Hedge;
@@ -128,6 +129,17 @@ fn a_401_fetches_a_new_token_and_replays() {
         trace.sent()[1].headers()["authorization"]
     );
     assert_eq!((trace.token_requests(), trace.elapsed()), (1, ms(70)));
+}
+
+#[test]
+fn a_run_leaves_the_credentials_that_it_was_given_as_they_were() {
+    let credentials = Credentials::builder("https://api.test").provider().build().unwrap();
+    let options = Options::builder().credentials(credentials.clone()).build().unwrap();
+    let (simulator, world) = (Simulator::new(options), World::new([Reply::status(200)]));
+    for _ in 0..2 {
+        assert_eq!(simulator.run(&Request::get(), &world).unwrap().token_requests(), 1);
+    }
+    assert_eq!(credentials.tokens(), None);
 }
 
 #[test]

@@ -126,25 +126,12 @@ fn runs(numbers: impl Iterator<Item = u16>) -> String {
 }
 
 fn idempotent(policy: &Policy) -> String {
-    let is_idempotent = |method: &str, key: &str| {
-        let head = Head::builder().method(method).header(IDEMPOTENCY_KEY, key).body(());
-        head.is_ok_and(|head| policy.is_idempotent(&head.into_parts().0))
-    };
-    // A policy prints the methods that it lists, so its words are candidates too.
-    let printed = format!("{policy:?}");
-    let usual = ["GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE", "QUERY"];
-    let mut kinds = Vec::new();
-    // No list has a method of this name.
-    let unlisted = "NO-SUCH-METHOD";
-    if is_idempotent(unlisted, "") {
+    let Some(methods) = policy.idempotent_methods() else {
         return "Idempotent: every request, a POST included.".into();
-    }
-    for name in usual.into_iter().chain(printed.split(['[', ',', ' ', ']'])) {
-        if is_idempotent(name, "") && !kinds.contains(&name) {
-            kinds.push(name);
-        }
-    }
-    if is_idempotent(unlisted, "key") {
+    };
+    let mut kinds: Vec<_> = methods.iter().map(http::Method::as_str).collect();
+    let keyed = Head::builder().method("NO-SUCH-METHOD").header(IDEMPOTENCY_KEY, "key").body(());
+    if keyed.is_ok_and(|head| policy.is_idempotent(&head.into_parts().0)) {
         kinds.push("any request with an Idempotency-Key");
     }
     format!("Idempotent: {}.", if kinds.is_empty() { "nothing".into() } else { kinds.join(", ") })
