@@ -46,26 +46,16 @@ pub mod ureq_3 {
 }
 
 /// A blocking HTTP client. Clones are cheap, and share connections, guards and tokens.
-///
-/// Its methods are listed on [`redial_kit::Client`].
 pub type Client = redial_kit::Client<Blocking<Ureq>>;
 
 /// Builds a [`Client`].
-///
-/// Its methods are listed on [`redial_kit::ClientBuilder`].
 pub type ClientBuilder = redial_kit::ClientBuilder<Blocking<Ureq>>;
 
 /// One request, from [`Client`]'s `get`, `post` and the like.
-///
-/// Its methods are listed on [`redial_kit::RequestBuilder`].
 pub type RequestBuilder = redial_kit::RequestBuilder<Blocking<Ureq>>;
 
 /// An operation that is not HTTP, under a [`Client`]'s guards.
-///
-/// Its methods are listed on [`redial_kit::Operation`].
 pub type Operation = redial_kit::Operation<Blocking<Ureq>>;
 
 /// The rest of the way to the wire, as a middleware sees it.
-///
-/// Its methods are listed on [`redial_kit::Next`].
 pub type Next = redial_kit::Next<Blocking<Ureq>>;

@@ -74,28 +74,18 @@ macro_rules! async_adapter {
         pub use $crate::{AsyncTransport as Transport, BodyStream, BoxFuture};
 
         /// An async HTTP client. Clones are cheap, and share connections, guards and tokens.
-        ///
-        /// Its methods are listed on [`redial_kit::Client`].
         pub type Client = $crate::Client<$crate::Async<$runtime>>;
 
         /// Builds a [`Client`].
-        ///
-        /// Its methods are listed on [`redial_kit::ClientBuilder`].
         pub type ClientBuilder = $crate::ClientBuilder<$crate::Async<$runtime>>;
 
         /// One request, from [`Client`]'s `get`, `post` and the like.
-        ///
-        /// Its methods are listed on [`redial_kit::RequestBuilder`].
         pub type RequestBuilder = $crate::RequestBuilder<$crate::Async<$runtime>>;
 
         /// An operation that is not HTTP, under a [`Client`]'s guards.
-        ///
-        /// Its methods are listed on [`redial_kit::Operation`].
         pub type Operation = $crate::Operation<$crate::Async<$runtime>>;
 
         /// The rest of the way to the wire, as a middleware sees it.
-        ///
-        /// Its methods are listed on [`redial_kit::Next`].
         pub type Next = $crate::Next<$crate::Async<$runtime>>;
 
         /// Runs `operation` until it succeeds or the policy stops.

@@ -97,7 +97,7 @@ kinds! {
     /// A token could not be fetched, loaded or stored.
     Token, "token", PERMANENT, "no usable token";
     /// A hook or middleware ended the call.
-    Aborted, "aborted", PERMANENT, "aborted before sending";
+    Aborted, "aborted", PERMANENT, "aborted by the application";
     /// The caller cancelled the call.
     Cancelled, "cancelled", PERMANENT, "cancelled";
     /// The circuit breaker is open.
