@@ -189,37 +189,54 @@ mod nonblocking {
         mut operation: impl FnMut() -> F,
         mut judge: impl FnMut(F::Output) -> Judged<T, E, U>,
     ) -> Result<T, RetryError<E, U>> {
-        let watch = Stopwatch::start(policy, R::now);
         if policy.interrupts_attempts() {
-            return run_interruptibly::<R, _, _, _, _>(policy, watch, operation, judge).await;
+            return run_interruptibly::<R, _, _, _, _>(policy, &mut operation, &mut judge).await;
         }
-        let mut retry = None;
+        let watch = Stopwatch::start(policy, R::now);
+        let failed = match judge(operation().await) {
+            Ok(value) => return Ok(value),
+            Err(failed) => failed,
+        };
+        go_on::<R, _, _, _, _>(policy, watch, failed, &mut operation, &mut judge).await
+    }
+
+    /// What follows a first failure. It is apart so that a first success has less state to set up and drop.
+    async fn go_on<R: Runtime, T, E, U, F: Future>(
+        policy: &Policy,
+        watch: Stopwatch,
+        mut judged: (Result<U, E>, Mark),
+        mut operation: impl FnMut() -> F,
+        mut judge: impl FnMut(F::Output) -> Judged<T, E, U>,
+    ) -> Result<T, RetryError<E, U>> {
+        let mut retry = Retry::new(policy, seed(), Time::ZERO);
         loop {
-            let (last, mark) = match judge(operation().await) {
+            let wait = {
+                // It is dropped before the wait, since it may hold a pool's only connection.
+                let (last, mark) = judged;
+                match retry.next(mark, watch.read(R::now)) {
+                    Decision::Stop(reason) => {
+                        return Err(give_up(&retry, reason, mark, Some(last)));
+                    }
+                    Decision::Wait(wait) => wait,
+                }
+            };
+            if !wait.is_zero() {
+                sleep::<R>(wait).await;
+            }
+            judged = match judge(operation().await) {
                 Ok(value) => return Ok(value),
                 Err(judged) => judged,
             };
-            let retry = retry.get_or_insert_with(|| Retry::new(policy, seed(), Time::ZERO));
-            match retry.next(mark, watch.read(R::now)) {
-                Decision::Stop(reason) => return Err(give_up(retry, reason, mark, Some(last))),
-                Decision::Wait(wait) => {
-                    // It may hold something that others need, such as a pool's only connection.
-                    drop(last);
-                    if !wait.is_zero() {
-                        sleep::<R>(wait).await;
-                    }
-                }
-            }
         }
     }
 
     /// An attempt that is dropped returns nothing, so this keeps the result of the one before.
     async fn run_interruptibly<R: Runtime, T, E, U, F: Future>(
         policy: &Policy,
-        watch: Stopwatch,
         mut operation: impl FnMut() -> F,
         mut judge: impl FnMut(F::Output) -> Judged<T, E, U>,
     ) -> Result<T, RetryError<E, U>> {
+        let watch = Stopwatch::start(policy, R::now);
         let (mut retry, mut last) = (Retry::new(policy, seed(), Time::ZERO), None);
         loop {
             let limit = watch.0.zip(retry.interrupt_at(watch.read(R::now)));

@@ -309,7 +309,7 @@ impl Backoff {
 fn scale(base: u64, by: f64, times: u32) -> u64 {
     match times {
         0 => base,
-        1 => (base as f64 * by) as u64,
+        1..64 if by == 2.0 => base.saturating_mul(1 << times),
         _ => (base as f64 * by.powi(times.min(i32::MAX as u32) as i32)) as u64,
     }
 }
