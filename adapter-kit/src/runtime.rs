@@ -43,11 +43,6 @@ pub trait Socket: Send + Unpin + 'static {
     /// Reads into `buffer`. Zero means that the peer has closed its side.
     fn poll_read(&mut self, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>>;
 
-    /// Pending if a read surely would be. It spares preparing a buffer for that read, and no more.
-    fn poll_readable(&mut self, _cx: &mut Context<'_>) -> Poll<()> {
-        Poll::Ready(())
-    }
-
     /// Writes some of `buffers`, in order, without holding any back.
     fn poll_write(
         &mut self,

@@ -82,11 +82,6 @@ impl Socket for Tcp {
         Pin::new(&mut self.0).poll_read(cx, &mut buffer).map_ok(|()| buffer.filled().len())
     }
 
-    fn poll_readable(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        // The read that follows meets any error again.
-        self.0.poll_read_ready(cx).map(drop)
-    }
-
     fn poll_write(
         &mut self,
         cx: &mut Context<'_>,

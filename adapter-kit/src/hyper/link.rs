@@ -1,5 +1,6 @@
 //! A runtime's socket as the I/O that rustls, hyper and h2 expect, with a record of what it met.
 
+use std::cell::Cell;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::atomic::Ordering::Relaxed;
@@ -55,11 +56,14 @@ impl<S: Socket> AsyncRead for Tcp<S> {
                 return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
             }
         }
-        ready!(self.socket.poll_readable(cx));
-        // The space is zeroed at every poll, so a large buffer is not offered whole.
-        let space = buffer.initialize_unfilled_to(buffer.remaining().min(CHUNK));
-        let read = ready!(self.socket.poll_read(cx, space))?;
-        buffer.advance(read);
+        // hyper's buffer would have to be zeroed at every poll. Copying what came costs less.
+        thread_local!(static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
+        let mut scratch = SCRATCH.try_with(Cell::take).unwrap_or_default();
+        scratch.resize(CHUNK, 0);
+        let space = &mut scratch[..buffer.remaining().min(CHUNK)];
+        let read = self.socket.poll_read(cx, space).map_ok(|read| buffer.put_slice(&space[..read]));
+        _ = SCRATCH.try_with(|kept| kept.set(scratch));
+        ready!(read)?;
         self.notes.reads.fetch_add(1, Relaxed);
         Poll::Ready(Ok(()))
     }

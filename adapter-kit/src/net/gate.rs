@@ -4,6 +4,7 @@
 //! caps the connections too.
 
 use std::collections::{HashMap, VecDeque};
+use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex};
 
 use futures_channel::oneshot;
@@ -13,7 +14,7 @@ use http::uri::{Authority, Scheme};
 use super::lock;
 
 /// What requests must have in common to share a connection. Cheaper to make than an `Origin`.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone)]
 pub(crate) struct Key {
     pub(crate) https: bool,
     authority: Option<Authority>,
@@ -22,6 +23,25 @@ pub(crate) struct Key {
 impl Key {
     pub(crate) fn of(uri: &Uri) -> Self {
         Self { https: uri.scheme() == Some(&Scheme::HTTPS), authority: uri.authority().cloned() }
+    }
+
+    /// `Authority` ignores case a byte at a time, which is slow. The client has lowered it already.
+    fn parts(&self) -> (bool, &str) {
+        (self.https, self.authority.as_ref().map_or("", Authority::as_str))
+    }
+}
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        self.parts() == other.parts()
+    }
+}
+
+impl Eq for Key {}
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.parts().hash(state);
     }
 }
 
