@@ -188,8 +188,8 @@ impl World {
             for call in 0..self.callers.len() {
                 for report in [Report::Head(Reply::WELL), Report::Prefix, Report::Rest, Report::End]
                 {
-                    self.callers[call].report(0, report, self.now);
-                    self.callers[call].report(1, Report::Head(Reply::WELL), self.now);
+                    // The request in flight may be older than hedges that have failed.
+                    (0..4).for_each(|back| self.callers[call].report(back, report, self.now));
                 }
                 self.settle(call);
             }
