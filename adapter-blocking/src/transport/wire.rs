@@ -95,6 +95,29 @@ pub(super) enum Expecting {
     Bytes,
 }
 
+impl Expecting {
+    /// Reads more of the response into `buffers`, and says whether there was any.
+    pub(super) fn receive(&mut self, buffers: &mut LazyBuffers, mut read: impl FnMut(&mut [u8]) -> Result<usize, Failure>) -> Result<bool, Error> {
+        let space = buffers.input_append_buf();
+        let amount = if *self == Self::Head {
+            let head = head::read(space, read).map_err(error)?;
+            *self = if head.chunked { Self::Chunks } else { Self::Bytes };
+            head.filled
+        } else if space.is_empty() {
+            let why = "a chunk's size line or trailer is too long";
+            return Err(error(Failure::maybe_sent(FailureKind::Malformed).with_source(why)));
+        } else {
+            read(space).map_err(error)?
+        };
+        // ureq would let a close stand in for the end of the last chunk.
+        if amount == 0 && *self == Self::Chunks {
+            return Err(error(Failure::maybe_sent(FailureKind::BodyCut)));
+        }
+        buffers.input_appended(amount);
+        Ok(amount > 0)
+    }
+}
+
 impl Transport for Wire {
     fn buffers(&mut self) -> &mut dyn Buffers {
         &mut self.buffers
@@ -122,24 +145,7 @@ impl Transport for Wire {
 
     fn await_input(&mut self, _: NextTimeout) -> Result<bool, Error> {
         let Some(exchange) = &self.exchange else { return Ok(false) };
-        let space = self.buffers.input_append_buf();
-        let mut read = |space: &mut [u8]| self.connection.read(space, exchange);
-        let amount = if self.expecting == Expecting::Head {
-            let head = head::read(space, read).map_err(error)?;
-            self.expecting = if head.chunked { Expecting::Chunks } else { Expecting::Bytes };
-            head.filled
-        } else if space.is_empty() {
-            let why = "a chunk's size line or trailer is too long";
-            return Err(error(Failure::maybe_sent(FailureKind::Malformed).with_source(why)));
-        } else {
-            read(space).map_err(error)?
-        };
-        // ureq would let a close stand in for the end of the last chunk.
-        if amount == 0 && self.expecting == Expecting::Chunks {
-            return Err(error(Failure::maybe_sent(FailureKind::BodyCut)));
-        }
-        self.buffers.input_appended(amount);
-        Ok(amount > 0)
+        self.expecting.receive(&mut self.buffers, |space| self.connection.read(space, exchange))
     }
 
     fn is_open(&mut self) -> bool {

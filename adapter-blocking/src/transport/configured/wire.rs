@@ -11,7 +11,6 @@ use ureq::unversioned::transport::{
 };
 
 use super::watch::{Socket, Watchdog};
-use crate::transport::head;
 use crate::transport::wire::{Expecting, borrowed, error};
 
 /// The most that is written between two reports of progress.
@@ -92,24 +91,7 @@ impl Transport for Wire {
     fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, Error> {
         let Some(exchange) = &self.exchange else { return Ok(false) };
         self.io.inner.set_timeout(timeout);
-        let space = self.buffers.input_append_buf();
-        let mut read = |space: &mut [u8]| self.io.run(exchange, |inner| inner.read(space));
-        let amount = if self.expecting == Expecting::Head {
-            let head = head::read(space, read).map_err(error)?;
-            self.expecting = if head.chunked { Expecting::Chunks } else { Expecting::Bytes };
-            head.filled
-        } else if space.is_empty() {
-            let why = "a chunk's size line or trailer is too long";
-            return Err(error(Failure::maybe_sent(FailureKind::Malformed).with_source(why)));
-        } else {
-            read(space).map_err(error)?
-        };
-        // ureq would let a close stand in for the end of the last chunk.
-        if amount == 0 && self.expecting == Expecting::Chunks {
-            return Err(error(Failure::maybe_sent(FailureKind::BodyCut)));
-        }
-        self.buffers.input_appended(amount);
-        Ok(amount > 0)
+        self.expecting.receive(&mut self.buffers, |space| self.io.run(exchange, |inner| inner.read(space)))
     }
 
     fn is_open(&mut self) -> bool {
