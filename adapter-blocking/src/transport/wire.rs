@@ -97,7 +97,11 @@ pub(super) enum Expecting {
 
 impl Expecting {
     /// Reads more of the response into `buffers`, and says whether there was any.
-    pub(super) fn receive(&mut self, buffers: &mut LazyBuffers, mut read: impl FnMut(&mut [u8]) -> Result<usize, Failure>) -> Result<bool, Error> {
+    pub(super) fn receive(
+        &mut self,
+        buffers: &mut LazyBuffers,
+        mut read: impl FnMut(&mut [u8]) -> Result<usize, Failure>,
+    ) -> Result<bool, Error> {
         let space = buffers.input_append_buf();
         let amount = if *self == Self::Head {
             let head = head::read(space, read).map_err(error)?;

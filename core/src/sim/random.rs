@@ -112,7 +112,10 @@ pub(super) fn reply([answer, which, how, hint, latency, fault, slow, pace]: Dice
         104..128 => Reply::unsent(pick(UNSENT, which)),
         128..148 => Reply::broken(pick(BROKEN, which)),
         148..160 => {
-            return pick(&[Reply::stall, Reply::hang_connecting, Reply::stop_reading], which)();
+            return pick::<fn() -> Reply>(
+                &[Reply::stall, Reply::hang_connecting, Reply::stop_reading],
+                which,
+            )();
         }
         160..180 => Reply::status(pick(OTHER_STATUSES, which)),
         180..196 => Reply::status(401),

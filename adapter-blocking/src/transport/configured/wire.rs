@@ -91,7 +91,8 @@ impl Transport for Wire {
     fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, Error> {
         let Some(exchange) = &self.exchange else { return Ok(false) };
         self.io.inner.set_timeout(timeout);
-        self.expecting.receive(&mut self.buffers, |space| self.io.run(exchange, |inner| inner.read(space)))
+        self.expecting
+            .receive(&mut self.buffers, |space| self.io.run(exchange, |inner| inner.read(space)))
     }
 
     fn is_open(&mut self) -> bool {
