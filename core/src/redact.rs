@@ -226,6 +226,10 @@ impl Redactor {
         // A URL parser drops these, so they must not change how the text is read here.
         let text = text.trim_matches(|c| c <= ' ').replace(['\t', '\n', '\r'], "");
         match Url::parse(&text) {
+            // Against a base with the same scheme, `https:/a` is a path and not a host.
+            Ok(url) if self.hide_paths && !starts_with_host(&text[url.scheme().len() + 1..]) => {
+                None
+            }
             Ok(url) if url.has_host() => Some(self.absolute(&url)),
             Err(ParseError::RelativeUrlWithoutBase) => self.relative(&text),
             // Such as `user:password@host`, which parses as a scheme and a path.
@@ -242,7 +246,7 @@ impl Redactor {
     }
 
     fn relative(&self, text: &str) -> Option<String> {
-        if matches!(text.as_bytes(), [b'/' | b'\\', b'/' | b'\\', ..]) {
+        if starts_with_host(text) {
             // The scheme is a stand-in; this one's default port is the least likely to be elided.
             let url = Url::parse(&format!("ftp:{text}")).ok()?;
             return self.absolute(&url).strip_prefix("ftp:").map(str::to_owned);
@@ -277,6 +281,10 @@ impl Redactor {
         }
         out
     }
+}
+
+fn starts_with_host(text: &str) -> bool {
+    matches!(text.as_bytes(), [b'/' | b'\\', b'/' | b'\\', ..])
 }
 
 /// Each byte with its offset, less the differences that putting a text into a URL can make.

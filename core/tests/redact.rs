@@ -170,3 +170,12 @@ proptest! {
         prop_assert!(!redact::url(&url).to_uppercase().contains("CANARY"));
     }
 }
+
+#[test]
+fn a_path_that_could_pass_for_a_host_is_hidden_with_other_paths() {
+    let redactor = Redactor::new().hide_paths(true);
+    for text in ["https:/s3cret", "https:s3cret", "HTTP:\\s3cret/a"] {
+        assert_eq!(redactor.url(text), "[invalid URL]");
+    }
+    assert_eq!(redactor.url("https:/\\a.test/s3cret"), "https://a.test/REDACTED");
+}
