@@ -12,14 +12,14 @@ use crate::time::Time;
 
 /// One request that has ended. It has both a status and a failure if its body failed, and neither if
 /// it was a run of an operation that is not HTTP.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Record {
     pub(super) facts: Facts,
     pub(super) failure: Option<Failure>,
 }
 
 /// The part of a record that is copied in one piece.
-#[derive(Debug, Clone, Copy)]
+#[derive(Clone, Copy)]
 pub(super) struct Facts {
     pub(super) number: u32,
     pub(super) purpose: Purpose,
@@ -91,6 +91,16 @@ impl fmt::Display for Record {
     }
 }
 
+impl fmt::Debug for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Facts { number, purpose, status, effect, .. } = self.facts;
+        write!(f, "Record(#{number} {}", purpose.label())?;
+        status.map_or(Ok(()), |status| write!(f, ", {status:?}"))?;
+        self.failure.as_ref().map_or(Ok(()), |failure| write!(f, ", {failure:?}"))?;
+        f.write_str(if effect { ", may have taken effect)" } else { ")" })
+    }
+}
+
 /// A status with its usual phrase, if it has one.
 pub(super) struct Status(pub(super) StatusCode);
 
@@ -102,13 +112,19 @@ impl fmt::Display for Status {
 }
 
 /// The latest records. The last is kept inline, so a call with one request allocates nothing.
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 pub(super) struct History {
     /// Shared with each outcome, so that a copy is cheap whether or not there are any.
     earlier: Option<Arc<Vec<Record>>>,
     last: Option<Record>,
     /// Whether any request before the last, remembered or not, may have taken effect.
     earlier_effect: bool,
+}
+
+impl fmt::Debug for History {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter()).finish()
+    }
 }
 
 impl History {

@@ -148,10 +148,10 @@ impl Registry {
 }
 
 fn place(name: &str, is_origin: bool) -> (usize, &str) {
-    match name.split_once("://").filter(|_| is_origin) {
-        Some(("https", authority)) => (HTTPS, authority),
-        Some((_, authority)) => (HTTP, authority),
-        None => (KEYS, name),
+    match (name.strip_prefix("https://"), name.strip_prefix("http://")) {
+        (Some(authority), _) if is_origin => (HTTPS, authority),
+        (_, Some(authority)) if is_origin => (HTTP, authority),
+        _ => (KEYS, name),
     }
 }
 

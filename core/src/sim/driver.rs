@@ -78,7 +78,8 @@ impl Driver {
 
     /// Runs a call that has the engine to itself.
     pub(super) fn run(mut self, outside: &mut Outside<'_, '_>) -> Result<Trace, Invalid> {
-        while let Some(next) = self.advance(self.now, outside, None)? {
+        // Only its own token job could wake it, and it is polled after each step of that anyway.
+        while let Some(next) = self.advance(self.now, outside, Some(Waker::noop()))? {
             self.now = next;
         }
         Ok(self.into_trace())

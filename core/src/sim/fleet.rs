@@ -11,8 +11,8 @@ use fastrand::Rng;
 
 use super::driver::{Driver, Outside};
 use super::tokens::{self, Issuer};
-use super::world::nth;
-use super::{FleetTrace, Reply, Request, Server, Simulator, World};
+use super::world::Replies;
+use super::{FleetTrace, Request, Server, Simulator, World};
 use crate::Invalid;
 use crate::call::Engine;
 use crate::invalid::require;
@@ -107,7 +107,7 @@ impl fmt::Debug for Fleet {
 /// A caller whose call is under way.
 struct Caller {
     driver: Driver,
-    replies: Vec<Reply>,
+    replies: Replies,
     waker: Waker,
     /// Its one live entry in the agenda. A wake leaves the entry before it behind, stale.
     due: Time,
@@ -168,7 +168,7 @@ impl Simulator {
             };
             let server = &mut |_: &_, number, now| {
                 requests += 1;
-                shared.as_mut().map_or_else(|| nth(&caller.replies, number), |serve| serve(now))
+                shared.as_mut().map_or_else(|| caller.replies.nth(number), |serve| serve(now))
             };
             let outside = &mut Outside { server, issuer: &mut issuer };
             match caller.driver.advance(now, outside, Some(&caller.waker))? {

@@ -83,7 +83,7 @@ impl Simulator {
     pub fn run(&self, request: &Request, world: &World) -> Result<Trace, Invalid> {
         let engine = Engine::new(self.protection.clone(), world.seed)?;
         let options = tokens::options_for(&self.options, request)?;
-        let server = &mut |_: &_, index, _| world::nth(&world.replies, index);
+        let server = &mut |_: &_, index, _| world.replies.nth(index);
         Driver::new(&engine, &options, request, Time::ZERO)?
             .run(&mut Outside { server, issuer: &mut Issuer::new(&world.token_replies) })
     }

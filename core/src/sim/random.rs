@@ -7,6 +7,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use http::Method;
 
+use super::world::Replies;
 use super::{Reply, Request, World};
 use crate::call::{RequestBody, ResponseBody};
 use crate::failure::FailureKind::{self, *};
@@ -44,8 +45,11 @@ impl World {
         let mut rng = Rng::with_seed(seed);
         let (replies, tokens) = (rng.usize(1..=MOST_REPLIES), rng.usize(..=MOST_TOKEN_REPLIES));
         let mut dice = std::iter::repeat_with(|| rng.u64(..).to_le_bytes());
-        let world = Self::new(dice.by_ref().take(replies).map(reply));
-        world.token_replies(dice.take(tokens).map(token_reply)).seed(seed)
+        Self {
+            replies: Replies::Rolled(dice.by_ref().take(replies).collect(), reply),
+            token_replies: Replies::Rolled(dice.take(tokens).collect(), token_reply),
+            seed,
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use http::{Response, StatusCode};
 
 use super::driver::{Driver, Outside};
 use super::reply::Answer;
-use super::world::nth;
+use super::world::Replies;
 use super::{Reply, Request, Trace, moment};
 use crate::Invalid;
 use crate::auth::{Credentials, TokenJob, TokenRequest, TokenStep, Tokens};
@@ -14,20 +14,19 @@ use crate::redirect::Redirects;
 use crate::time::Time;
 
 /// The token endpoint.
-#[derive(Default)]
 pub(super) struct Issuer<'a> {
-    replies: &'a [Reply],
+    replies: &'a Replies,
     asked: usize,
 }
 
 impl<'a> Issuer<'a> {
-    pub(super) fn new(replies: &'a [Reply]) -> Self {
+    pub(super) fn new(replies: &'a Replies) -> Self {
         Self { replies, asked: 0 }
     }
 
     fn next(&mut self) -> (Reply, String) {
         self.asked += 1;
-        (nth(self.replies, self.asked - 1), token(self.asked))
+        (self.replies.nth(self.asked - 1), token(self.asked))
     }
 }
 
@@ -127,7 +126,7 @@ fn call(token: TokenRequest, issuer: &mut Issuer<'_>, now: Time) -> Result<Trace
         (reply, _) => reply,
     };
     Driver::new(&engine, &options, &request, now)?
-        .run(&mut Outside { server, issuer: &mut Issuer::default() })
+        .run(&mut Outside { server, issuer: &mut Issuer::new(Replies::NONE) })
 }
 
 fn response(trace: &Trace) -> Option<Response<&[u8]>> {

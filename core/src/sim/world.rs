@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::Reply;
+use super::random::Dice;
 use crate::failure::FailureKind;
 
 /// What a call's requests meet, one after another, and the seed of its jitter.
@@ -12,15 +13,22 @@ use crate::failure::FailureKind;
 #[derive(Clone, Default)]
 #[must_use]
 pub struct World {
-    pub(super) replies: Vec<Reply>,
-    pub(super) token_replies: Vec<Reply>,
+    pub(super) replies: Replies,
+    pub(super) token_replies: Replies,
     pub(super) seed: u64,
+}
+
+#[derive(Clone)]
+pub(super) enum Replies {
+    Given(Vec<Reply>),
+    /// Each is made when it is met, since most calls end after one or two.
+    Rolled(Vec<Dice>, fn(Dice) -> Reply),
 }
 
 impl World {
     /// A world that gives these replies in turn.
     pub fn new(replies: impl IntoIterator<Item = Reply>) -> Self {
-        Self { replies: replies.into_iter().collect(), ..Self::default() }
+        Self { replies: Replies::Given(replies.into_iter().collect()), ..Self::default() }
     }
 
     /// One world for each thing that a request can meet, which every request there meets: each status
@@ -58,23 +66,47 @@ impl World {
     /// What requests for a token meet, in turn. A 200 without a body issues a new token, and that
     /// is the default. A provider takes as long as its reply, and fails unless that is a 2xx.
     pub fn token_replies(self, replies: impl IntoIterator<Item = Reply>) -> Self {
-        Self { token_replies: replies.into_iter().collect(), ..self }
+        Self { token_replies: Replies::Given(replies.into_iter().collect()), ..self }
     }
 }
 
-/// The reply to the request at `index`.
-pub(super) fn nth(replies: &[Reply], index: usize) -> Reply {
-    replies.get(index).or(replies.last()).cloned().unwrap_or_else(|| Reply::status(200))
+impl Replies {
+    pub(super) const NONE: &Self = &Self::Given(Vec::new());
+
+    /// The reply to the request at `index`.
+    pub(super) fn nth(&self, index: usize) -> Reply {
+        match (self, self.len().checked_sub(1)) {
+            (_, None) => Reply::status(200),
+            (Self::Given(replies), Some(last)) => replies[index.min(last)].clone(),
+            (Self::Rolled(dice, make), Some(last)) => make(dice[index.min(last)]),
+        }
+    }
+
+    fn len(&self) -> usize {
+        match self {
+            Self::Given(replies) => replies.len(),
+            Self::Rolled(dice, _) => dice.len(),
+        }
+    }
+}
+
+impl Default for Replies {
+    fn default() -> Self {
+        Self::NONE.clone()
+    }
 }
 
 impl fmt::Debug for World {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // A reply has commas of its own.
-        let story = |replies: &[Reply]| {
-            replies.iter().map(|reply| format!("{reply:?}")).collect::<Vec<_>>().join("; then ")
+        let story = |replies: &Replies| {
+            (0..replies.len())
+                .map(|at| format!("{:?}", replies.nth(at)))
+                .collect::<Vec<_>>()
+                .join("; then ")
         };
         write!(f, "[{}]", story(&self.replies))?;
-        if !self.token_replies.is_empty() {
+        if self.token_replies.len() > 0 {
             write!(f, ", tokens [{}]", story(&self.token_replies))?;
         }
         write!(f, ", seed {}", self.seed)
