@@ -17,6 +17,7 @@ use redial_core::failure::{Delivery, Failure, FailureKind};
 
 use super::Miss;
 use super::link::{Link, Notes};
+use super::relay::Relay;
 use crate::net::{dial_failure, live_failure};
 use crate::payload::{Chunk, Source};
 use crate::{Exchange, MAX_HEAD_BYTES, MAX_HEADERS, Payload, Runtime, read_body_failure};
@@ -31,6 +32,7 @@ pub(super) struct Http1 {
     /// What ended it, if hyper had no request to hand that to.
     failure: Option<Failure>,
     notes: Arc<Notes>,
+    relay: Arc<Relay>,
     forwarded: bool,
     /// By the real clock, which is the one that servers go by.
     last_used: Instant,
@@ -47,7 +49,15 @@ impl Http1 {
             .await
             .map_err(dial_failure)?;
         let (driver, last_used) = (Some(driver), Instant::now());
-        Ok(Box::new(Self { sender, driver, failure: None, notes, forwarded, last_used }))
+        Ok(Box::new(Self {
+            sender,
+            driver,
+            failure: None,
+            notes,
+            relay: Arc::default(),
+            forwarded,
+            last_used,
+        }))
     }
 
     /// Whether the server has left this idle connection alone.
@@ -68,12 +78,14 @@ impl Http1 {
         exchange.sending();
         let mut response = pin!(self.sender.try_send_request(request));
         let result = poll_fn(|cx| {
-            let writes = self.notes.writes.load(Relaxed);
-            self.drive(cx);
-            if self.notes.writes.load(Relaxed) != writes {
-                exchange.wrote();
-            }
-            response.as_mut().poll(cx)
+            self.relay.clone().poll(cx, |cx| {
+                let writes = self.notes.writes.load(Relaxed);
+                self.drive(cx);
+                if self.notes.writes.load(Relaxed) != writes {
+                    exchange.wrote();
+                }
+                response.as_mut().poll(cx)
+            })
         });
         result.await.map_err(|mut error| {
             let unsent = error.take_message();
@@ -149,6 +161,15 @@ impl<F: FnOnce(Box<Http1>)> Reading<F> {
 
 impl<F: FnOnce(Box<Http1>) + Send + 'static> Source for Reading<F> {
     fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Chunk> {
+        match &self.held {
+            Some((connection, _)) => connection.relay.clone().poll(cx, |cx| self.read(cx)),
+            None => self.read(cx),
+        }
+    }
+}
+
+impl<F: FnOnce(Box<Http1>)> Reading<F> {
+    fn read(&mut self, cx: &mut Context<'_>) -> Poll<Chunk> {
         loop {
             let Some((connection, _)) = &mut self.held else {
                 return Poll::Ready(self.failure.clone().map_or(Ok(None), Err));

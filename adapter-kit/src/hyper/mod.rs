@@ -8,6 +8,7 @@ mod http1;
 mod http2;
 mod link;
 mod pool;
+mod relay;
 
 use std::sync::Arc;
 use std::task::{Context, Poll};
