@@ -324,3 +324,17 @@ fn a_one_shot_body_is_sent_again_only_while_it_is_intact() {
     assert_eq!(code(&outcome), Some(503));
     assert_eq!(ending(outcome), (2, BodyNotReplayable));
 }
+
+#[test]
+fn under_a_transport_that_may_resend_nothing_shows_that_a_post_was_not_acted_on() {
+    for reply in [status(429), not_sent(Refused)] {
+        let script = [reply, status(200)];
+        let run = |request| {
+            Run::planned(request, with(exact()), Plan::new().transport_may_resend()).play(&script)
+        };
+        let (posted, got) = (run(post()), run(get()));
+        assert_eq!((posted.requests(), posted.stop_reason()), (1, MayHaveTakenEffect));
+        assert!(posted.may_have_taken_effect());
+        assert_eq!((got.requests(), code(&got)), (2, Some(200)));
+    }
+}

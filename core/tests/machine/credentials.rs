@@ -140,3 +140,16 @@ fn a_request_with_no_room_for_its_credentials_is_not_sent_without_them() {
     }
     assert_eq!(kind(&Run::new(full, fixed(A)).done()), Some(FailureKind::InvalidRequest));
 }
+
+#[test]
+fn under_a_transport_that_may_resend_only_an_idempotent_request_is_replayed_after_a_401() {
+    let refused = |request| {
+        let mut run = Run::planned(request, refreshable(), fetching().transport_may_resend());
+        run.exchange(status(401));
+        run
+    };
+    assert_eq!(refused(post()).done().stop_reason(), StopReason::MayHaveTakenEffect);
+    let mut run = refused(get());
+    provide(job(&mut run), Ok("new"), Time::ZERO);
+    assert_eq!(code(&run.play(&[status(200)])), Some(200));
+}

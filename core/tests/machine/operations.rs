@@ -183,3 +183,16 @@ fn the_count_of_attempts_starts_at_zero_and_follows_each_mark() {
         retry.next(Mark::Transient, Time::ZERO);
     }
 }
+
+#[test]
+fn a_policy_says_whether_it_can_interrupt_an_attempt() {
+    let interrupts = |policy: PolicyBuilder| policy.build().unwrap().interrupts_attempts();
+    assert!(!interrupts(exact()) && !interrupts(exact().deadline(None)));
+    assert!(interrupts(exact().deadline(secs(5))) && interrupts(exact().attempt_timeout(secs(5))));
+}
+
+#[test]
+fn an_error_says_whether_its_last_attempt_ran_out_of_time() {
+    let error = RetryError::<&str>::new(StopReason::Deadline, 1);
+    assert!(!error.timed_out() && error.with_timed_out(true).timed_out());
+}

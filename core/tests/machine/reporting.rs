@@ -256,3 +256,17 @@ fn a_trial_prints_what_was_met_and_no_url_or_header() {
     let text = format!("{:?}", Trial::new(&request, met, Time::ZERO.into()));
     assert!(text.contains("503") && !text.contains("canary"), "{text}");
 }
+
+#[test]
+fn an_observer_is_given_the_calls_own_redactor() {
+    let options = with(exact()).redactor(Redactor::default().with_secret("canary"));
+    let (options, log) = observed(options, |event| Some(event.redactor().text("a canary")));
+    Run::new(get(), options).play(&[status(200)]);
+    assert_eq!(log.lock().unwrap().last().unwrap(), "a REDACTED");
+}
+
+#[test]
+fn options_have_the_label_that_they_were_given() {
+    assert_eq!(Options::default().label(), None);
+    assert_eq!(Options::builder().label("sync").build().unwrap().label(), Some("sync"));
+}
