@@ -74,7 +74,10 @@ fn explain_names_a_bad_key_and_prints_nothing_else() {
 fn explain_names_every_method_that_the_file_calls_idempotent() {
     let keyless =
         |methods| format!("idempotent_methods = {methods}\ntrust_idempotency_key = false");
-    tells(&keyless("['PROPFIND', 'GET', 'CONNECT']"), &["Idempotent: GET, PROPFIND, CONNECT."]);
+    tells(
+        &keyless("['PROPFIND', 'GET', 'CONNECT', 'GET']"),
+        &["Idempotent: PROPFIND, GET, CONNECT."],
+    );
     tells(&keyless("'all'"), &["Idempotent: every request, a POST included."]);
     tells(&keyless("[]"), &["Idempotent: nothing."]);
 }

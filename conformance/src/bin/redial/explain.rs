@@ -130,6 +130,8 @@ fn idempotent(policy: &Policy) -> String {
         return "Idempotent: every request, a POST included.".into();
     };
     let mut kinds: Vec<_> = methods.iter().map(http::Method::as_str).collect();
+    let mut seen = std::collections::HashSet::new();
+    kinds.retain(|method| seen.insert(*method));
     let keyed = Head::builder().method("NO-SUCH-METHOD").header(IDEMPOTENCY_KEY, "key").body(());
     if keyed.is_ok_and(|head| policy.is_idempotent(&head.into_parts().0)) {
         kinds.push("any request with an Idempotency-Key");
